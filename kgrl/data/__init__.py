@@ -1,0 +1,1 @@
+"""Readers, splits, negatives and data modules."""

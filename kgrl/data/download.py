@@ -1,0 +1,23 @@
+"""Finds the files of named datasets."""
+
+import os
+from pathlib import Path
+
+from kgrl.errors import UserError
+
+
+def locate(name: str, url: str, sha256: str | None) -> Path:
+    """The file `name`: from under `$KGRL_DATA`, else from the cache, else downloaded into the cache."""
+    if (root := os.environ.get("KGRL_DATA")) and (local := Path(root).expanduser() / name).is_file():
+        return local
+
+    import pooch  # slow to import, and most commands download nothing
+    from filelock import FileLock
+
+    path = Path(os.environ.get("KGRL_CACHE") or pooch.os_cache("kgrl")) / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):  # every rank runs the whole command
+            return Path(pooch.retrieve(url, sha256, fname=path.name, path=path.parent))
+    except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
+        raise UserError(f"Cannot download {url}: {error}\nPut the file at $KGRL_DATA/{name}, or try again.") from None

@@ -1,0 +1,87 @@
+"""Facts and names from a user's file or folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kgrl.data.building import Row, build_dataset
+from kgrl.data.dataset import Dataset
+from kgrl.data.options import FileOptions
+from kgrl.data.tables import Columns, Table, header_advice, read_table
+from kgrl.errors import UserError
+
+FACT: Columns = {
+    "head": ("subject", "source", "from", "h", "s"),
+    "relation": ("predicate", "relationship", "property", "rel", "r", "p"),
+    "tail": ("object", "target", "to", "t", "o"),
+}
+_TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes"), True)
+_TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no"), False)
+_SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
+
+
+def read_dataset(path: Path, options: FileOptions) -> Dataset:
+    """One file of facts, or a folder of train, valid and test files."""
+    if path.is_dir():
+        splits = {split: _read_split(path, stems, options) for split, stems in _SPLITS.items()}
+        if not splits["train"]:
+            raise UserError(f"{path} holds no train.txt, train.tsv or train.csv.")
+    else:
+        splits = {"train": read_facts(path, options.columns, options.encoding)}
+    return build_dataset(
+        splits["train"],
+        splits.get("valid", ()),
+        splits.get("test", ()),
+        entity_labels=read_labels(Path(options.names), options.encoding) if options.names else None,
+        seed=options.split_seed,
+    )
+
+
+def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> list[Row]:
+    """Rows of (head, relation, tail, truth). With no label column, every fact is true."""
+    table = read_fact_table(path, columns, encoding)
+    if table.guessed:
+        _refuse_doubtful_columns(table)
+    labels = table.columns.get("label", ["true"] * len(table.lines))
+    for row, label in enumerate(labels):
+        if label.lower() not in _TRUTH:
+            raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {header_advice(FACT)}")
+    truth = (_TRUTH[label.lower()] for label in labels)
+    return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
+
+
+def read_fact_table(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> Table:
+    return read_table(path, FACT, {"label": ("truth",)}, columns=columns, encoding=encoding)
+
+
+def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+    """Readable names, from rows of (id, name)."""
+    table = read_table(path, {"id": ("entity",), "name": ("label", "text")}, encoding=encoding)
+    labels: dict[str, str] = {}
+    for row, (id_, name) in enumerate(zip(table.columns["id"], table.columns["name"], strict=True)):
+        if labels.setdefault(id_, name) != name:
+            raise table.error(row, f"{id_!r} is already called {labels[id_]!r}. Keep one of its names.")
+    return labels
+
+
+def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> list[Row]:
+    rows: list[Row] = []
+    tables = sorted(file for file in folder.iterdir() if file.suffix.lower() in (".txt", ".tsv", ".csv"))
+    for ending in ("", "_negatives"):
+        files = [file for file in tables if file.stem.lower() in [stem + ending for stem in stems]]
+        if len(files) > 1:
+            raise UserError(f"{files[0]} and {files[1]} name the same split. Keep one of them.")
+        for file in files:
+            facts = read_facts(file, options.columns, options.encoding)
+            rows += [(*fact[:3], False) for fact in facts] if ending else facts
+    return rows
+
+
+def _refuse_doubtful_columns(table: Table) -> None:
+    """With no header that we know, stop before a header becomes a fact or entities become relations."""
+    head, relation, tail = (table.columns[name] for name in FACT)
+    heads, relations, tails = set(head[1:]), set(relation[1:]), set(tail[1:])
+    repeats = len(head) - 1 > len(relations)  # otherwise a relation that occurs once means nothing
+    if repeats and relation[0] not in relations and {head[0], tail[0]}.isdisjoint(heads | tails):
+        raise table.error(0, f"no name here occurs again, so this looks like a header. {header_advice(FACT)}")
+    if repeats and len(relations) > len(tails) and len(relations & heads) > len(tails & heads):
+        raise UserError(f"{table.path} looks like head, tail, relation. If it is, pass --columns 1,3,2; if not, 1,2,3.")

@@ -1,0 +1,27 @@
+"""The options of datasets. This module imports no torch."""
+
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from kgrl.options import Options
+
+
+class DatasetOptions(Options):
+    split_seed: int = Field(0, ge=0, lt=2**32)
+    """Decides which facts are held out, and which false facts are made for them."""
+
+
+class FileOptions(DatasetOptions):
+    columns: tuple[str, ...] | None = None
+    """The head, relation, tail and perhaps label columns: names in the header, or positions from 1."""
+    encoding: str = "utf-8"
+    """The encoding of the files."""
+    names: str | None = None
+    """A file of (id, name) rows that gives entities readable names."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _split_at_commas(cls, columns: Any) -> Any:
+        columns = columns.split(",") if isinstance(columns, str) else columns
+        return [str(column).strip() for column in columns] if isinstance(columns, list | tuple) else columns

@@ -1,0 +1,174 @@
+"""The one reader of TSV and CSV files. Every cell is text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from kgrl.errors import UserError, unknown
+
+Columns = Mapping[str, Sequence[str]]
+"""The columns wanted, in their usual order, each with the other names that a header may give it."""
+
+_HEADER_WITHIN = 20  # rows
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    lines: list[int]
+    """The line on which each row starts."""
+    columns: dict[str, list[str]]
+    guessed: bool
+    """Neither a header nor the caller said which column is which, so the usual order was assumed."""
+
+    def error(self, row: int, problem: str) -> UserError:
+        return _error(self.path, self.lines[row], problem)
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    try:
+        text = path.read_text(encoding=encoding)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except LookupError:
+        raise UserError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UserError(
+            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding "
+            "(Excel writes cp1252 or utf-16)."
+        )
+    return text.removeprefix("\ufeff")
+
+
+def read_table(
+    path: Path,
+    required: Columns,
+    optional: Columns | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+) -> Table:
+    """Read the wanted columns of a file.
+
+    The header is the first of the top 20 rows that names every required column; what is above it is a title.
+    Without one, columns come in their usual order. `columns` settles both: it gives, in the usual order,
+    either the header's names or the positions (from 1) in a file with no header.
+    """
+    wanted = {**required, **(optional or {})}
+    if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
+        raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
+    text = read_text(path, encoding)
+    rows = list(_rows(path, text, _delimiter(path, text, len(required))))
+    if not rows:
+        raise UserError(f"{path} is empty.")
+
+    header = None
+    if columns and all(column.isdecimal() and int(column) > 0 for column in columns):
+        positions = {name: int(column) - 1 for name, column in zip(wanted, columns, strict=False)}
+    else:
+        spellings = {name: (name, *others) for name, others in wanted.items()}
+        spellings |= {name: (column,) for name, column in zip(wanted, columns or (), strict=False)}
+        needed = list(wanted)[: len(columns or required)]
+        header, positions = _find_header(path, rows, spellings, needed)
+        if header is None and columns:
+            cells = [_plain(cell) for _, row in rows[:_HEADER_WITHIN] for cell in row]
+            missing = next((column for column in columns if _plain(column) not in cells), columns[0])
+            raise UserError(f"{path}: {unknown('column', missing, max(rows[:3], key=lambda r: len(r[1]))[1])}")
+
+    guessed = header is None and not columns
+    width = len(rows[header or 0][1])
+    if guessed:
+        if width > len(wanted):
+            raise _error(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
+        width = max(width, len(required))
+        positions = {name: position for position, name in enumerate(wanted) if position < width}
+    if header is not None:
+        rows = [(line, cells) for line, cells in rows[header + 1 :] if cells != rows[header][1]]
+        if not rows:
+            raise UserError(f"{path} has a header and no rows.")
+
+    for line, cells in rows:
+        if len(cells) > width and (header is not None or guessed):
+            raise _error(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
+        for name, position in positions.items():
+            if position >= len(cells) or not cells[position]:
+                raise _error(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
+    values = {name: [cells[position] for _, cells in rows] for name, position in positions.items()}
+    return Table(path, [line for line, _ in rows], values, guessed)
+
+
+def header_advice(required: Columns) -> str:
+    return (
+        f"Give the file a header with the names {', '.join(required)}, or pass --columns with your header's "
+        "names or, if there is no header, with positions such as 1,2,3."
+    )
+
+
+def _delimiter(path: Path, text: str, width: int) -> str:
+    """The separator that splits most of the top rows into `width` cells or more."""
+
+    def full_rows(delimiter: str) -> int:
+        try:
+            return sum(len(cells) >= width for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
+        except UserError:
+            return 0
+
+    top = "\n".join(text[: 2**20].split("\n")[:-1]) if len(text) > 2**20 else text
+    return max("\t;,", key=lambda delimiter: (full_rows(delimiter), delimiter == "," and path.suffix == ".csv"))
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, with no spaces around cells and no empty cells at the end."""
+    # A TSV file may hold a stray quote, so there only a cell that is quoted as a whole loses its quotes.
+    tabs = delimiter == "\t"
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quotechar=None if tabs else '"', skipinitialspace=True)
+    unquote, line = tabs and '"' in text, 1
+    try:
+        for row in reader:
+            if reader.line_num > line and any(delimiter in cell for cell in row if "\n" in cell):
+                raise _error(path, line, "a quote opens here and swallows the next row. Close it.")
+            cells = [_unquote(cell.strip()) for cell in row] if unquote else [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _error(path, line, f"{error}. Is a quote left open?") from None
+
+
+def _find_header(
+    path: Path, rows: list[tuple[int, list[str]]], spellings: Columns, needed: Sequence[str]
+) -> tuple[int | None, dict[str, int]]:
+    for index, (line, cells) in enumerate(rows[:_HEADER_WITHIN]):
+        plain = [_plain(cell) for cell in cells]
+        positions = {}
+        for name, names in spellings.items():
+            if found := [spelling for spelling in map(_plain, names) if spelling in plain]:
+                positions[name] = plain.index(found[0])
+        if all(name in positions for name in needed):
+            if any(plain.count(plain[position]) > 1 for position in positions.values()):
+                raise _error(path, line, "the header names a column twice. Rename one of them.")
+            if any(len(above) == len(cells) and all(above) for _, above in rows[:index]):
+                raise _error(path, line, "this header has rows of data above it. Move it to the top.")
+            return index, positions
+    return None, {}
+
+
+def _plain(cell: str) -> str:
+    return re.sub(r"[\s_#-]", "", cell).casefold()
+
+
+def _unquote(cell: str) -> str:
+    return cell[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(cell) else cell
+
+
+def _error(path: Path, line: int, problem: str) -> UserError:
+    return UserError(f"{path}, line {line}: {problem}")

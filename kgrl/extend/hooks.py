@@ -1,0 +1,51 @@
+"""The hooks through which datasets, reward shapers, encoders and models register."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import pluggy
+
+from kgrl.options import Options
+
+hookspec = pluggy.HookspecMarker("kgrl")
+hookimpl = pluggy.HookimplMarker("kgrl")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Says what exists without importing it."""
+
+    name: str
+    summary: str
+    factory: str | Callable[..., Any]
+    """A callable, or `"module:name"` for one that is imported only when it is used."""
+    options: type[Options] = Options
+
+    def load(self) -> Any:
+        return resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+
+
+@hookspec
+def kgrl_datasets() -> Iterable[Plugin]:
+    """Datasets: `factory(options)` gives a `kgrl.data.dataset.Dataset`."""
+    return ()
+
+
+@hookspec
+def kgrl_rewards() -> Iterable[Plugin]:
+    """Reward shapers: `factory(options)` gives a `kgrl.extend.rewards.RewardShaper`."""
+    return ()
+
+
+@hookspec
+def kgrl_encoders() -> Iterable[Plugin]:
+    """Encoders: `factory(dataset, options)` gives a `GraphEncoder` or `TextEncoder` of `kgrl.extend.encoders`."""
+    return ()
+
+
+@hookspec
+def kgrl_models() -> Iterable[Plugin]:
+    """Models: the factory is a subclass of `kgrl.models.base.Model`, called as `factory(dataset, options)`."""
+    return ()

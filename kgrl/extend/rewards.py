@@ -1,0 +1,71 @@
+"""The interface of reward shapers, and their weighted sum."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from kgrl.errors import UserError
+from kgrl.extend import registry
+from kgrl.extend.weights import Weighted
+from kgrl.options import Options
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """A batch of walks. In a debate, each argument is one episode."""
+
+    start: Tensor  # [episode], the entity where the walk begins
+    asked: Tensor  # [episode], the relation in question
+    relations: Tensor  # [episode, step], the edge taken, numbered as in `Graph`
+    entities: Tensor  # [episode, step], the entity reached
+    stance: Tensor  # [episode], 1 for a walker that argues for the fact and -1 for one against
+
+    # What only some models have. A shaper names those that it reads in `needs`.
+    target: Tensor | None = None  # [episode], the tail of the fact in question
+    judge_score: Tensor | None = None  # [episode], a judge's log-odds for the fact, given this walk alone
+
+    def at_last_step(self, reward: Tensor) -> Tensor:
+        """Pay each episode's reward when it ends: [episode] -> [episode, step]."""
+        return nn.functional.pad(reward[:, None], (self.entities.shape[1] - 1, 0))
+
+
+class RewardShaper(nn.Module):
+    needs: ClassVar[Collection[str]] = ()
+    """The optional fields of `Episodes` that this shaper reads."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self.options = options
+
+    def forward(self, episodes: Episodes) -> Tensor:
+        """[episode, step] rewards."""
+        raise NotImplementedError
+
+
+class Rewards(nn.Module):
+    """The weighted sum of the configured shapers. `offered` names the optional fields that the model fills."""
+
+    def __init__(self, chosen: Mapping[str, Weighted], offered: Collection[str]) -> None:
+        super().__init__()
+        self.weights = {name: choice.weight for name, choice in chosen.items() if choice.weight}
+        if not self.weights:
+            raise UserError("model.rewards: at least one reward needs a weight other than 0.")
+        self.shapers = nn.ModuleList()
+        for name in self.weights:
+            plugin = registry.find("reward", name)
+            shaper = plugin.load()(plugin.options.parse(chosen[name].options))
+            if missing := [need for need in shaper.needs if need not in offered]:
+                raise UserError(f"The reward {name!r} needs {', '.join(missing)}, which this model does not have.")
+            self.shapers.append(shaper)
+
+    def forward(self, episodes: Episodes) -> Tensor:
+        total = torch.zeros_like(episodes.entities, dtype=torch.float32)
+        for (name, weight), shaper in zip(self.weights.items(), self.shapers, strict=True):
+            reward = shaper(episodes)
+            if reward.shape != total.shape:
+                raise UserError(f"The reward {name!r} has shape {list(reward.shape)}, not {list(total.shape)}.")
+            total += weight * reward
+        return total

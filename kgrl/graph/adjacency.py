@@ -1,0 +1,81 @@
+"""The graph as compressed adjacency lists."""
+
+from copy import copy
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from kgrl.graph.segments import Segments
+
+
+class Graph:
+    """A set of facts, each stored as two directed edges and sorted by (source, relation, target).
+
+    With R relations, `r + R` is the inverse of `r`, and `2R` is `stay`, the step that goes nowhere. A
+    *triple* is a row of (source, relation, target) numbers; a *fact* is a triple with a relation below R.
+    """
+
+    def __init__(self, facts: Tensor, num_entities: int, num_relations: int) -> None:
+        self.num_entities = num_entities
+        self.num_relations = num_relations
+        self.stay = 2 * num_relations
+        keys = self._key(*torch.cat([facts, self.invert(facts)]).unbind(1)).unique()
+        self.num_edges = len(keys)
+        # One key past every edge, so that the result of any search can be used as an index.
+        self.keys = torch.cat([keys, keys.new_tensor([self._key(num_entities, 0, 0)])])
+        self.target = self.keys % num_entities
+        self.relation = self.keys // num_entities % self.stay
+        self.ptr = torch.searchsorted(self.keys, self._key(torch.arange(num_entities + 1, device=keys.device), 0, 0))
+
+    def to(self, device: torch.device) -> Self:
+        moved = copy(self)
+        vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
+        return moved
+
+    @property
+    def degrees(self) -> Tensor:
+        return self.ptr.diff()
+
+    @cached_property
+    def mean_fan_out(self) -> Tensor:
+        """For each relation and inverse, the mean number of its edges that leave an entity which has any."""
+        sources = (self.keys[:-1] // self.num_entities).unique_consecutive() % self.stay
+        return self.relation[:-1].bincount(minlength=self.stay) / sources.bincount(minlength=self.stay).clamp(min=1)
+
+    def invert(self, triples: Tensor) -> Tensor:
+        """The same triples, walked the other way."""
+        source, relation, target = triples.unbind(-1)
+        return torch.stack([target, (relation + self.num_relations) % self.stay, source], -1)
+
+    def triples(self, edges: Tensor) -> Tensor:
+        source = self.keys[edges] // (self.stay * self.num_entities)
+        return torch.stack([source, self.relation[edges], self.target[edges]], -1)
+
+    def find(self, triples: Tensor) -> Tensor:
+        """Each triple's edge number, or -1."""
+        keys = self._key(*triples.unbind(-1))
+        edges = torch.searchsorted(self.keys, keys)
+        return edges.where(self.keys[edges] == keys, -1)
+
+    def contains(self, triples: Tensor) -> Tensor:
+        return self.find(triples) >= 0
+
+    def span(self, source: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
+        """The first edge that leaves each source by each relation, and how many do."""
+        key = self._key(source, relation, 0)
+        first = torch.searchsorted(self.keys, key)
+        return first, torch.searchsorted(self.keys, key + self.num_entities) - first
+
+    def between(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """All that joins `a[i]` and `b[i]`, as the `i` and the triple of each link, in either direction."""
+        degree_a, degree_b = self.ptr[a + 1] - self.ptr[a], self.ptr[b + 1] - self.ptr[b]
+        near, far = a.where(degree_a <= degree_b, b), b.where(degree_a <= degree_b, a)
+        rows = Segments.of(degree_a.minimum(degree_b))
+        edges = rows.count_from(self.ptr[near])
+        joins = self.target[edges] == rows.spread(far)
+        return rows.row[joins], self.triples(edges[joins])
+
+    def _key(self, source: Tensor | int, relation: Tensor | int, target: Tensor | int) -> Tensor:
+        return torch.as_tensor((source * self.stay + relation) * self.num_entities + target)

@@ -1,0 +1,33 @@
+"""Random numbers as a function of a key, with no generator.
+
+An example's noise depends on its key alone: not on its batch, rank or device, nor on what was drawn
+before. That is what makes resuming exact, and an answer the same wherever it is computed.
+"""
+
+import torch
+from torch import Tensor
+
+# SplitMix64's constants, as signed integers. Products wrap around, as they do in the original.
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
+
+
+def fold(key: Tensor, *values: Tensor | int) -> Tensor:
+    """A new int64 key from a key and further integers. Shapes broadcast."""
+    for value in values:
+        key = key + (torch.as_tensor(value, device=key.device) + 1) * _GAMMA
+        for shift, factor in _ROUNDS:
+            key = (key ^ ((key >> shift) & (2 ** (64 - shift) - 1))) * factor  # the mask clears sign bits
+    return key
+
+
+def uniform(key: Tensor, *shape: int) -> Tensor:
+    """Float64 numbers in [0, 1), of shape `[*key.shape, *shape]`."""
+    counter = torch.arange(torch.Size(shape).numel(), device=key.device)
+    bits = fold(key[..., None], counter) & (2**52 - 1)
+    return (bits.double() / 2**52).view(key.shape + shape)
+
+
+def permutation(size: int, *seeds: int) -> Tensor:
+    """The numbers below `size` in an order that the seeds decide."""
+    return fold(torch.tensor(0, device="cpu"), *seeds, torch.arange(size, device="cpu")).argsort()

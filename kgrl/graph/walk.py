@@ -1,0 +1,81 @@
+"""The environment in which every agent walks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from kgrl.graph.adjacency import Graph
+from kgrl.graph.segments import Segments
+
+_FRACTION = 24  # positions along an edge list are fixed-point numbers with this many bits after the point
+
+
+class Actions(NamedTuple):
+    """What each walker can do next, as ragged rows. The first action of a row is to stay."""
+
+    rows: Segments
+    relation: Tensor  # [actions]
+    target: Tensor  # [actions]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, one after another."""
+        rows = Segments.of(torch.cat([part.rows.ptr.diff() for part in parts]))
+        return cls(rows, torch.cat([part.relation for part in parts]), torch.cat([part.target for part in parts]))
+
+
+class Environment:
+    """A graph as each query of a batch may see it.
+
+    Triple `hidden[i]` is hidden, in both directions, from query `hidden_from[i]`. That query is offered
+    exactly the actions that it would be offered in a graph without the triple.
+    """
+
+    def __init__(self, graph: Graph, hidden: Tensor, hidden_from: Tensor, max_actions: int | None = None) -> None:
+        self.graph = graph
+        self.max_edges = graph.num_edges if max_actions is None else max_actions - 1
+        edges = graph.find(torch.stack([hidden, graph.invert(hidden)]))
+        self._hidden = self._key(hidden_from, edges)[edges >= 0].unique()
+
+    def actions(self, query: Tensor, node: Tensor, noise: Tensor) -> Actions:
+        """The actions of walkers that work on `query` and stand on `node`.
+
+        Past `max_actions`, edges are taken at even intervals from a start that `noise` (uniform, one number
+        a walker) decides. Each edge of a hub is then as likely as any other, and each relation has its share.
+        """
+        graph = self.graph
+        first, end = graph.ptr[node], graph.ptr[node + 1]
+        first_hidden = torch.searchsorted(self._hidden, self._key(query, first))
+        num_hidden = torch.searchsorted(self._hidden, self._key(query, end)) - first_hidden
+        visible = end - first - num_hidden
+        offered = visible.clamp(max=self.max_edges)
+        rows = Segments.of(offered + 1)
+
+        # Number the edges as if the hidden ones were not in the list. Slot j of a row gets edge
+        # `start + j * step`, and slot 0 is overwritten below. All rows are built as one running sum.
+        step = (visible.clamp(min=1) << _FRACTION) // offered.clamp(min=1)
+        start = (first << _FRACTION) + (noise * step).long() - step
+        stay = rows.ptr[:-1]
+        increments = rows.spread(step).index_copy_(0, stay, start - F.pad(start + offered * step, (1, -1)))
+
+        # Each hidden edge pushes the rest of its row along by one.
+        gaps = Segments.of(num_hidden)
+        nth = gaps.count_from(torch.zeros_like(node))
+        place = self._hidden[gaps.spread(first_hidden) + nth] % (graph.num_edges + 1) - nth
+        slot = -((gaps.spread(start) - (place << _FRACTION)) // gaps.spread(step))  # rounded up
+        push = (slot <= gaps.spread(offered)).long() << _FRACTION
+        increments.index_add_(0, gaps.spread(stay) + slot * push.sign(), push)
+        increments.index_add_(0, stay[1:], torch.zeros_like(node).index_add_(0, gaps.row, -push)[:-1])
+
+        edge = increments.cumsum_(0).bitwise_right_shift_(_FRACTION).index_fill_(0, stay, 0)
+        return Actions(
+            rows,
+            graph.relation.index_select(0, edge).index_fill_(0, stay, graph.stay),
+            graph.target.index_select(0, edge).index_copy_(0, stay, node),
+        )
+
+    def _key(self, query: Tensor, edge: Tensor) -> Tensor:
+        return query * (self.graph.num_edges + 1) + edge

@@ -1,0 +1,1 @@
+"""Metrics, built on torchmetrics."""

@@ -1,0 +1,53 @@
+"""How well scores tell true facts from false ones."""
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.functional.classification import (
+    binary_accuracy,
+    binary_auroc,
+    binary_precision_recall_curve,
+)
+from torchmetrics.utilities import dim_zero_cat
+
+
+class ScoredFacts(Metric):
+    """Gathers scores and labels from all batches and ranks."""
+
+    scores: list[Tensor]
+    labels: list[Tensor]
+
+    def __init__(self) -> None:
+        super().__init__(compute_with_cache=False)
+        self.add_state("scores", [], dist_reduce_fx="cat")
+        self.add_state("labels", [], dist_reduce_fx="cat")
+
+    def update(self, scores: Tensor, labels: Tensor) -> None:
+        self.scores.append(scores.float())
+        self.labels.append(labels.float())
+
+    def compute(self) -> tuple[Tensor, Tensor]:
+        return dim_zero_cat(self.scores), dim_zero_cat(self.labels).bool()
+
+
+def best_threshold(scores: Tensor, labels: Tensor) -> float:
+    """The threshold with the best accuracy, halfway between two scores. A fact is true when strictly above it."""
+    values, level = scores.double().unique(return_inverse=True)
+    # Raising the threshold past a value gains its false facts and loses its true ones.
+    gain = values.new_zeros(len(values) + 1).index_add_(0, level + 1, 1 - 2 * labels.double())
+    bounds = torch.cat([values[:1] - 1, values, values[-1:] + 1])
+    best = int(gain.cumsum(0).argmax())
+    return float(bounds[best : best + 2].mean())
+
+
+def verdict_metrics(scores: Tensor, labels: Tensor, threshold: float) -> dict[str, Tensor]:
+    # torchmetrics would squash scores with a sigmoid, which makes large ones tie. Ranks keep their order.
+    values, level = scores.unique(return_inverse=True)
+    ranks, target = level.double() / len(values), labels.long()
+    precision, recall, _ = binary_precision_recall_curve(ranks, target)
+    precision[-1] = precision[-2]  # not the customary 1, which would reward giving all facts the top score
+    return {
+        "accuracy": binary_accuracy((scores.double() > threshold).long(), target),
+        "roc_auc": binary_auroc(ranks, target),
+        "pr_auc": -torch.trapezoid(precision, recall),  # recall falls along the curve
+    }
