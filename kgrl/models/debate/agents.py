@@ -1,0 +1,96 @@
+"""The policies that choose each step of an argument.
+
+A policy works on *rows*: the distinct situations of a batch. Rollouts that agree so far share one row.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from kgrl.graph import Actions
+from kgrl.models.debate.tokens import Tokens
+from kgrl.models.layers import Linear, linear, mlp, tanh
+
+
+class Rows(NamedTuple):
+    parent: Tensor  # the row of this agent's previous step; on its first step, the query
+    query: Tensor  # which fact of the batch is being debated
+    relation: Tensor  # the last relation that either agent took
+    entity: Tensor  # where the agent stands
+
+
+class Policy(Protocol):
+    def begin(self, facts: Tensor) -> Any:
+        """The memory with which debates on `[query, 3]` facts start."""
+
+    def step(self, memory: Any, rows: Rows) -> tuple[Tensor, Any]:
+        """The `[row, width]` intent of each row, and the next memory."""
+
+    def score(self, intent: Tensor, facts: Tensor, actions: Actions) -> Tensor:
+        """The logit of each action, given its row's intent and fact."""
+
+
+class RandomWalker:
+    """Finds all actions equally good."""
+
+    def begin(self, facts: Tensor) -> None:
+        return None
+
+    def step(self, memory: None, rows: Rows) -> tuple[Tensor, None]:
+        return torch.empty(len(rows.entity), 0, device=rows.entity.device), None
+
+    def score(self, intent: Tensor, facts: Tensor, actions: Actions) -> Tensor:
+        return intent.new_zeros(len(actions.target))
+
+
+class Memory(NamedTuple):
+    facts: Tensor  # [query, 3]
+    gates: Tensor  # [query + relation, 8d], what each [e_s; r_p; e_o], then each r_{t-1}, adds to the gates
+    hidden: Tensor  # [row, 2d]
+    cell: Tensor  # [row, 2d]
+
+
+class Agent(nn.Module):
+    """h_t = LSTM([r_{t-1}; e_t; e_s; r_p; e_o]) and pi = softmax(A_t W2 ReLU(W1 h_t)), where A_t stacks [r; e]."""
+
+    def __init__(self, tokens: Tokens, width: int, policy: str) -> None:
+        super().__init__()
+        self.tokens, self.width = tokens, width
+        self.entities, self.relations = tokens.tables(width)
+        self.gates = Linear(7 * width, 8 * width)  # [r_{t-1}; e_t; h_{t-1}; e_s; r_p; e_o] -> [i; g; f; o]
+        nn.init.ones_(self.gates.bias[4 * width : 6 * width])  # start by remembering
+        self.peepholes = nn.Parameter(nn.init.xavier_uniform_(torch.empty(3, 2 * width)))
+        self.head = mlp(2 * width, 2 * width, 2 * width) if policy == "mlp" else nn.Identity()
+
+    def begin(self, facts: Tensor) -> Memory:
+        # The gates are linear in their input, so the parts that repeat are multiplied once and looked up.
+        head, tail = F.embedding(facts[:, ::2], self.entities).unbind(1)
+        query = torch.cat([head, F.embedding(facts[:, 1], self.relations), tail], 1)
+        query_gates = F.linear(query, self.gates.weight[:, 4 * self.width :], self.gates.bias)
+        relation_gates = F.linear(self.relations, self.gates.weight[:, : self.width])
+        zeros = query.new_zeros(len(facts), 2 * self.width)
+        return Memory(facts, torch.cat([query_gates, relation_gates]).to(self.entities.dtype), zeros, zeros)
+
+    def step(self, memory: Memory, rows: Rows) -> tuple[Tensor, Memory]:
+        head, _, tail = memory.facts[rows.query].unbind(1)
+        # A sparse gradient is added in place to the dense one from `score`, so the sum is dense.
+        here = F.embedding(self.tokens.disguise(rows.entity, head, tail), self.entities, sparse=True)
+        hidden, cell = memory.hidden.index_select(0, rows.parent), memory.cell.index_select(0, rows.parent)
+
+        looked_up = torch.stack([rows.query, len(memory.facts) + rows.relation], 1)
+        gates = F.embedding_bag(looked_up, memory.gates, mode="sum")
+        gates += linear(torch.cat([here, hidden], 1), self.gates.weight[:, self.width : 4 * self.width])
+        i, g, f, o = gates.chunk(4, 1)
+        peep_i, peep_f, peep_o = self.peepholes
+        cell = (f.addcmul(cell, peep_f).sigmoid_() * cell).addcmul_(i.addcmul(cell, peep_i).sigmoid_(), tanh(g))
+        hidden = o.addcmul(cell, peep_o).sigmoid_() * tanh(cell)
+        return self.head(hidden), memory._replace(hidden=hidden, cell=cell)
+
+    def score(self, intent: Tensor, facts: Tensor, actions: Actions) -> Tensor:
+        for_relation, for_entity = intent.chunk(2, 1)
+        head, _, tail = facts.T.contiguous()
+        targets = self.tokens.disguise(actions.target, head, tail, actions.rows)
+        scores = actions.rows.dot(for_relation, self.relations, actions.relation)
+        return scores + actions.rows.dot(for_entity, self.entities, targets)

@@ -1,0 +1,102 @@
+"""Public benchmarks. `sources.tsv` pins each of their files to a commit and a checksum."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kgrl.data.download import locate
+from kgrl.data.options import DatasetOptions
+from kgrl.data.tables import read_table, read_text
+from kgrl.extend import Plugin, hookimpl
+
+if TYPE_CHECKING:
+    from kgrl.data.dataset import Dataset
+
+Labels = Callable[[], dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    folder: str
+    valid: str = "valid"
+    negatives: bool = False
+    entity_labels: Labels = dict
+    relation_labels: Labels = dict
+
+    def __call__(self, options: DatasetOptions) -> "Dataset":
+        from kgrl.data.building import build_dataset
+        from kgrl.data.files import read_facts
+
+        splits = []
+        for split in ("train", self.valid, "test"):
+            rows = read_facts(_file(f"{self.folder}/{split}.txt"))
+            if self.negatives and split != "train":
+                false = read_facts(_file(f"{self.folder}/{split}_negatives.txt"))
+                rows += [(*row[:3], False) for row in false]
+            splits.append(rows)
+        return build_dataset(
+            *splits, entity_labels=self.entity_labels(), relation_labels=self.relation_labels(), seed=options.split_seed
+        )
+
+
+def _file(name: str) -> Path:
+    sources = read_table(Path(__file__).with_name("sources.tsv"), {"file": (), "url": (), "sha256": ()}).columns
+    row = sources["file"].index(name)
+    return locate(name, sources["url"][row], sources["sha256"][row])
+
+
+def _names(file: str) -> dict[str, str]:
+    from kgrl.data.files import read_labels
+
+    return read_labels(_file(file))
+
+
+def _freebase() -> dict[str, str]:
+    return _names("FB15k-237/entity2text.txt")
+
+
+def _wordnet() -> dict[str, str]:
+    return {id_: text.partition(", ")[0] for id_, text in _names("WN18RR/entity2text.txt").items()}  # word, gloss
+
+
+def _wikidata_entities() -> dict[str, str]:
+    return _names("codex-s/entity2name.txt")
+
+
+def _wikidata_relations() -> dict[str, str]:
+    return {id_: entry["label"] for id_, entry in json.loads(read_text(_file("codex-s/relations.json"))).items()}
+
+
+BENCHMARKS = {
+    "fb15k-237": ("Freebase (Toutanova and Chen 2015).", Benchmark("FB15k-237", entity_labels=_freebase)),
+    "wn18rr": ("WordNet (Dettmers et al. 2018).", Benchmark("WN18RR", entity_labels=_wordnet)),
+    "nell-995": ("Facts that NELL read from the web (Xiong et al. 2017).", Benchmark("NELL-995")),
+    "umls": ("Types of biomedical concept (Kok and Domingos 2007).", Benchmark("umls")),
+    "kinship": ("Kinship terms of the Alyawarra (Kemp et al. 2006).", Benchmark("kinship")),
+    **{
+        f"countries-s{n}": (
+            f"Countries and regions, task S{n} (Nickel et al. 2016).",
+            Benchmark(f"countries_S{n}"),
+        )
+        for n in (1, 2, 3)
+    },
+    "codex-s": (
+        "Wikidata, with hard false facts (Safavi and Koutra 2020).",
+        Benchmark("codex-s", negatives=True, entity_labels=_wikidata_entities, relation_labels=_wikidata_relations),
+    ),
+    "r2d2-fb15k-237": (
+        "FB15k-237 with R2D2's false facts (Hildebrandt et al. 2020).",
+        Benchmark("r2d2/FB15k-237_fact_prediction", valid="dev", entity_labels=_freebase),
+    ),
+    "r2d2-wn18rr": (
+        "WN18RR with R2D2's false facts (Hildebrandt et al. 2020).",
+        Benchmark("r2d2/WN18RR", valid="dev", entity_labels=_wordnet),
+    ),
+}
+
+
+@hookimpl
+def kgrl_datasets() -> list[Plugin]:
+    return [Plugin(name, summary, benchmark, DatasetOptions) for name, (summary, benchmark) in BENCHMARKS.items()]
