@@ -1,0 +1,3 @@
+from kgrl_cli.main import main
+
+main()

@@ -1,0 +1,37 @@
+"""`kgrl check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import kgrl
+from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, RunPath
+from kgrl_cli.output import print_json, print_text
+
+
+def check(
+    run: RunPath,
+    fact: Annotated[list[str] | None, Argument(metavar="[HEAD RELATION TAIL]", help="Ids or names.")] = None,
+    file: Annotated[Path | None, Option(metavar="PATH", help="Check each row of a TSV or CSV file.")] = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    checkpoint: Checkpoint = "best",
+    json: Json = False,
+) -> None:
+    """Is this fact true? Shows the verdict, and the arguments for and against."""
+    from kgrl.evidence.terminal import render
+
+    if len(fact or ()) != (0 if file else 3):
+        raise kgrl.UserError("Give either HEAD RELATION TAIL, with quotes around a name that has spaces, or --file.")
+    opened = kgrl.load(run, checkpoint)
+    if file:
+        answers = opened.check_file(file, columns=columns, encoding=encoding or "utf-8")
+    else:
+        answers = [opened.check(*fact or ())]
+    for number, answer in enumerate(answers):
+        if json:
+            print_json(answer.to_json())
+        else:
+            print("\n" if number else "", end="")
+            print_text(render(answer))

@@ -1,0 +1,32 @@
+"""Joins the commands, and turns a user's mistake into a message and exit status 2."""
+
+import logging
+import sys
+
+import typer
+
+from kgrl.errors import UserError
+from kgrl_cli import check, data, fit, listing, test
+
+app = typer.Typer(
+    help="Reason over a knowledge graph, and see the evidence behind each answer.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help is ready in half the time
+)
+app.command()(fit.fit)
+app.command()(test.test)
+app.command()(check.check)
+app.command("list")(listing.list_)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    logging.getLogger("kgrl").addHandler(logging.StreamHandler())
+    try:
+        app()
+    except UserError as error:
+        from kgrl.evidence.terminal import printable
+
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(2)

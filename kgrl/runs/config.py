@@ -1,0 +1,115 @@
+"""A run's configuration. This module imports no torch."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
+
+from kgrl.errors import UserError
+from kgrl.extend import registry
+from kgrl.options import OpenOptions, Options
+from kgrl.runs.sources import find_source
+
+
+class Choice(OpenOptions):
+    """A name, beside the options of the thing that it names."""
+
+    name: str
+
+
+class LoggerOptions(Options):
+    name: str
+    """A class of `lightning.pytorch.loggers`, or any other logger as `module:Class`."""
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class TrainerOptions(Options):
+    batch_size: PositiveInt = 64
+    """Examples in a batch, on each device."""
+    max_batches: PositiveInt | None = None
+    """Stop after this many batches."""
+    max_epochs: PositiveInt | None = None
+    """Stop after this many passes over the training examples."""
+    max_time: timedelta | None = None
+    """Stop after this much training: seconds, or HH:MM:SS."""
+    validate_every: PositiveInt | None = None
+    """Batches between validations and checkpoints. By default a quarter of an epoch, from 100 to 1,000."""
+    validate_rows: int | None = Field(2000, ge=2)
+    """The size of the sample that is validated during training. The final validation uses every row."""
+    patience: PositiveInt | None = 4
+    """Stop after this many validations with no gain."""
+    min_gain: NonNegativeFloat = 0.005
+    """The least improvement that counts as a gain."""
+    test: bool = True
+    """Score the test split at the end. Turn it off while tuning."""
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train. `auto` takes a CUDA card if there is one."""
+    devices: PositiveInt = 1
+    """Cards, or CPU processes, on each node."""
+    num_nodes: PositiveInt = 1
+    """Machines."""
+    precision: Literal["32-true", "bf16-mixed"] = "32-true"
+    """The precision of training. Facts are always scored in 32 bits."""
+    progress: bool = True
+    """Show a progress bar on a terminal, and a line for each validation elsewhere."""
+    loggers: tuple[LoggerOptions, ...] = ()
+    """Loggers besides CSV. Each has `args` and a `name`: a Lightning logger's, or `module:Class`."""
+
+    @field_validator("max_time", mode="before")
+    @classmethod
+    def _seconds(cls, value: Any) -> Any:
+        return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _short_names(cls, value: Any) -> Any:
+        return {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}.get(str(value), value)
+
+
+class Config(Options):
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the first weights, the order of examples and all sampling, but not the split."""
+    model: Choice
+    data: Choice
+    trainer: TrainerOptions = TrainerOptions()
+
+    def to_yaml(self, **header: Any) -> str:
+        return yaml.safe_dump(header | self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def resolve(*layers: Mapping[str, Any]) -> Config:
+    """Lay values over the defaults, check them, and fill in every option of the model and the dataset."""
+    config = Config.parse(merge({"model": {"name": "debate"}, "data": {"name": "world"}}, *layers))
+    chosen = {}
+    for section, choice, plugin in (
+        ("model", config.model, registry.find("model", config.model.name)),
+        ("data", config.data, find_source(config.data.name)),
+    ):
+        options = plugin.options.parse(choice.options, section)
+        chosen[section] = Choice(name=choice.name, **options.model_dump(mode="json"))
+    return config.model_copy(update=chosen)
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, key by key. `a.b: 1` is short for `a: {b: 1}`, and `model: x` for `model.name: x`."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            _assign(merged, f"{key}.name" if key in ("model", "data") and isinstance(value, str) else key, value)
+    return merged
+
+
+def _assign(values: dict[str, Any], key: object, value: Any, depth: int = 0) -> None:
+    if depth > 20:
+        raise UserError(f"The configuration is nested more than 20 levels deep at {key!r}.")
+    first, dot, rest = str(key).partition(".")
+    value = {rest: value} if dot else value
+    if not isinstance(value, Mapping):
+        values[first] = value
+        return
+    if not isinstance(values.get(first), dict):
+        values[first] = {}
+    for inner, item in value.items():
+        _assign(values[first], inner, item, depth + 1)

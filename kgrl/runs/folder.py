@@ -1,0 +1,106 @@
+"""The run folder, which is complete in itself and can be moved."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from kgrl.errors import UserError, unknown
+from kgrl.extend import registry
+from kgrl.runs.config import Config
+from kgrl.runs.recipes import read_yaml
+
+if TYPE_CHECKING:
+    from kgrl.data.dataset import Dataset
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, out: Path | None, config: Config, data: "Dataset") -> Self:
+        """Make `out`, or else the first free one of `runs/<model>-<data>`, `...-2` and so on."""
+        try:
+            if out is None:
+                name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem}")
+                names = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
+                out = next(path for path in names if _claim(path))
+            else:
+                refuse_taken(out)
+                out.mkdir(parents=True, exist_ok=True)
+            folder = cls(out)
+            data.save(folder.data)  # fails if another fit has just taken the same folder
+        except OSError as error:
+            raise UserError(f"Cannot write the run to {error.filename}: {error.strerror}.") from None
+        folder.checkpoint("best").parent.mkdir()
+        folder.write_config(config)
+        return folder
+
+    @property
+    def data(self) -> Path:
+        return self.path / "data"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.ckpt"
+
+    def saved_checkpoints(self) -> list[str]:
+        return sorted(file.stem for file in self.checkpoint("best").parent.glob("*.ckpt"))
+
+    def saved_checkpoint(self, name: str) -> Path:
+        saved = self.saved_checkpoints()
+        if not saved:
+            raise UserError(f"{self.path} has no checkpoint yet. Continue it with: kgrl fit --resume {self.path}")
+        if name not in saved:
+            raise unknown("checkpoint", name, saved)
+        return self.checkpoint(name)
+
+    def read_config(self) -> Config:
+        file = self.path / "config.yaml"
+        if not file.is_file():
+            raise UserError(f"{self.path} is not a run: it holds no config.yaml. `kgrl fit` makes one.")
+        values = read_yaml(file)
+        if (found := values.pop("format", None)) != FORMAT:
+            raise UserError(f"{file} is in run format {found}, and this kgrl reads format {FORMAT}. Upgrade kgrl.")
+        values.pop("versions", None)
+        return Config.parse(values)
+
+    def write_config(self, config: Config) -> None:
+        self._write("config.yaml", config.to_yaml(format=FORMAT, versions=registry.versions()))
+
+    def read_metrics(self) -> dict[str, float]:
+        file = self.path / "metrics.json"
+        return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+
+    def write_metrics(self, metrics: Mapping[str, float]) -> None:
+        self._write("metrics.json", json.dumps(metrics, indent=2) + "\n")
+
+    def _write(self, name: str, text: str) -> None:
+        write_whole(self.path / name, lambda path: path.write_text(text, encoding="utf-8"))
+
+
+def refuse_taken(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        resume = f", or continue that run with --resume {out}" if (out / "config.yaml").exists() else ""
+        raise UserError(f"{out} already exists. Choose another --out{resume}.")
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Replace a file in one step, so that a crash leaves the old one or the new one."""
+    partial = path.with_name(f"{path.name}.partial")
+    write(partial)
+    partial.replace(path)
+
+
+def _claim(path: Path) -> bool:
+    path.parent.mkdir(exist_ok=True)
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,39 @@
+"""What a user can pass as data: the name of a dataset, a file or a folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kgrl.data.options import FileOptions
+from kgrl.errors import UserError, unknown
+from kgrl.extend import Plugin, registry
+
+if TYPE_CHECKING:
+    from kgrl.data.dataset import Dataset
+
+
+def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
+    """Read a dataset. A registered name wins over a file of that name, which `./name` reaches."""
+    source = find_source(source_name(data))
+    return source.load()(source.options.parse(options, "data"))
+
+
+def source_name(data: str | Path) -> str:
+    return str(data.absolute()) if isinstance(data, Path) else data  # a Path is never a dataset's name
+
+
+def find_source(name: str) -> Plugin:
+    datasets = registry.available("dataset")
+    if name in datasets:
+        return datasets[name]
+    path = Path(name).expanduser()
+    if name and path.exists():
+
+        def read(options: FileOptions) -> "Dataset":
+            from kgrl.data.files import read_dataset
+
+            return read_dataset(path, options)
+
+        return Plugin(name, "A user's own facts.", read, FileOptions)
+    if path.suffix or path.name != name:
+        raise UserError(f"There is no file or folder {name}.")
+    raise unknown("dataset", name, datasets)

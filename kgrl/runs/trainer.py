@@ -1,0 +1,97 @@
+"""Builds Lightning's Trainer and loggers from a configuration."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer, loggers
+from lightning.pytorch.callbacks import Callback
+from lightning.pytorch.strategies import DDPStrategy
+
+from kgrl.errors import UserError, unknown
+from kgrl.runs.config import LoggerOptions, TrainerOptions
+from kgrl.runs.progress import Progress
+
+
+def choose_accelerator(options: TrainerOptions) -> str:
+    cards = torch.cuda.device_count()
+    accelerator = ("cuda" if cards else "cpu") if options.accelerator == "auto" else options.accelerator
+    if accelerator == "cuda" and options.devices > cards:
+        raise UserError(f"This needs {options.devices} CUDA card(s), and there are {cards}. Try --accelerator cpu.")
+    return accelerator
+
+
+def build_trainer(
+    options: TrainerOptions, *callbacks: Callback, max_batches: int | None = None, **more: Any
+) -> Trainer:
+    distributed = options.devices * options.num_nodes > 1
+    return Trainer(
+        accelerator=choose_accelerator(options),
+        devices=options.devices,
+        num_nodes=options.num_nodes,
+        precision=options.precision,
+        # A model may train one of its parts at a time, which leaves the others with no gradient.
+        strategy=DDPStrategy(find_unused_parameters=True) if distributed else "auto",
+        use_distributed_sampler=False,  # it pads, and the data modules shard by themselves
+        callbacks=[*callbacks, *([Progress(max_batches)] if options.progress else [])],
+        enable_progress_bar=options.progress,
+        enable_checkpointing=bool(callbacks),
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        **more,
+    )
+
+
+def logger_class(choice: LoggerOptions) -> type[loggers.Logger]:
+    if ":" not in choice.name:
+        if choice.name not in loggers.__all__:
+            raise unknown("logger", choice.name, set(loggers.__all__) - {"Logger"})
+        return getattr(loggers, choice.name)
+    try:
+        found = resolve_name(choice.name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"Cannot import the logger {choice.name}: {error}.") from None
+    if not (isinstance(found, type) and issubclass(found, loggers.Logger)):
+        raise UserError(f"{choice.name} is not a Lightning logger.")
+    return found
+
+
+def build_loggers(options: TrainerOptions, folder: Path) -> list[loggers.Logger]:
+    """CSV, and those configured. Each that takes a `save_dir` writes under the run's `logs`."""
+    built: list[loggers.Logger] = [loggers.CSVLogger(folder / "logs", name="csv", flush_logs_every_n_steps=1)]
+    for choice in options.loggers:
+        kind = logger_class(choice)
+        arguments = {"save_dir": str(folder / "logs")} if "save_dir" in inspect.signature(kind).parameters else {}
+        try:
+            built.append(kind(**arguments | choice.args))
+        except (ImportError, TypeError) as error:
+            raise UserError(f"Cannot start the logger {choice.name}: {error}") from None
+    return built
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's tips, and its warnings about things that kgrl has seen to."""
+    logs = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    levels = [log.level for log in logs]
+    with warnings.catch_warnings():
+        for message in (
+            r".*resuming from a checkpoint that ended before the epoch ended",
+            r".*smaller than the logging interval",
+            r".*LeafSpec",
+            r".*DistributedSampler",
+        ):
+            warnings.filterwarnings("ignore", message)
+        for log in logs:
+            log.setLevel(logging.WARNING)
+        try:
+            yield
+        finally:
+            for log, level in zip(logs, levels, strict=True):
+                log.setLevel(level)
