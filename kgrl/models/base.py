@@ -23,7 +23,7 @@ class Model(LightningModule):
         self.data = data
         # Not a buffer: DDP would broadcast the graph on each step, and each checkpoint would hold a copy.
         self.graph = data.graph
-        # Batches trained on, counting one under way. Schedules read this, not `global_step`, which counts optimiser steps.
+        # Batches trained on, counting one under way. Schedules read this: `global_step` counts optimiser steps.
         self.batches = 0
         self._tracked: dict[str, list[Tensor]] = {}
 

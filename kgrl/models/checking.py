@@ -13,6 +13,8 @@ from kgrl.metrics.verdicts import ScoredFacts, best_threshold, verdict_metrics
 from kgrl.models.base import Model
 from kgrl.options import Options
 
+_NEW_TAIL = 10  # with a tenth of the facts held out, the odds of a tail that was seen ten times
+
 
 class FactChecker(Model):
     """A model that scores facts. A subclass trains itself, and gives `score` and `explain`."""
@@ -85,6 +87,11 @@ class FactChecker(Model):
 
 
 def prior(graph: Graph, facts: Tensor) -> Tensor:
-    """How often the tail is the tail of this relation, against the relation's average. It never sees the head."""
-    _, count = graph.span(facts[:, 2], facts[:, 1] + graph.num_relations)
-    return ((count + 1) / (graph.mean_fan_out[facts[:, 1] + graph.num_relations] + 1)).log()
+    """How often the tail is the tail of this relation, against the relation's average. It never sees the head.
+
+    Made-up false facts borrow their tails from true ones, so a tail that is new to the relation is nearly always
+    a held-out true one. A model can learn that, so the control knows it too, and counts such a tail as common.
+    """
+    inverse = facts[:, 1] + graph.num_relations
+    _, count = graph.span(facts[:, 2], inverse)
+    return (count.where(count > 0, _NEW_TAIL) / graph.mean_fan_out[inverse].clamp(min=1)).log()

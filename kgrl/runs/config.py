@@ -7,7 +7,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
-from kgrl.errors import UserError
+from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
 from kgrl.options import OpenOptions, Options
 from kgrl.runs.sources import find_source
@@ -81,7 +81,10 @@ class Config(Options):
 
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """Lay values over the defaults, check them, and fill in every option of the model and the dataset."""
-    config = Config.parse(merge({"model": {"name": "debate"}, "data": {"name": "world"}}, *layers))
+    values = merge({"model": "debate", "data": "world"}, *layers)
+    for key in values.keys() - Config.model_fields.keys():
+        raise _misplaced(key, values)
+    config = Config.parse(values)
     chosen = {}
     for section, choice, plugin in (
         ("model", config.model, registry.find("model", config.model.name)),
@@ -90,6 +93,13 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
         options = plugin.options.parse(choice.options, section)
         chosen[section] = Choice(name=choice.name, **options.model_dump(mode="json"))
     return config.model_copy(update=chosen)
+
+
+def _misplaced(key: str, values: Mapping[str, Any]) -> UserError:
+    """An unknown key at the top is most often an option that lacks its section."""
+    config = resolve({section: values[section] for section in ("model", "data")}).model_dump()
+    inner = (f"{section}.{option}" for section in ("model", "data", "trainer") for option in config[section])
+    return unknown("option", key, [*config, *inner])
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

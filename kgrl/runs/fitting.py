@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import Logger
 
 from kgrl.data.dataset import Dataset
 from kgrl.data.module import FactDataModule
@@ -14,12 +15,12 @@ from kgrl.errors import UserError
 from kgrl.models.base import Model
 from kgrl.runs import launch
 from kgrl.runs.callbacks import Supervisor
-from kgrl.runs.config import Config
-from kgrl.runs.folder import RunFolder, refuse_taken
+from kgrl.runs.config import Config, TrainerOptions
+from kgrl.runs.folder import RunFolder, free_path, refuse_taken
 from kgrl.runs.request import configure
 from kgrl.runs.run import Run, build_model, restore
 from kgrl.runs.sources import load_data
-from kgrl.runs.trainer import build_loggers, build_trainer, choose_accelerator, logger_class, quiet_lightning
+from kgrl.runs.trainer import build_loggers, build_trainer, choose_accelerator, quiet_lightning
 
 
 def fit(
@@ -50,10 +51,11 @@ def fit(
         raise UserError("A resumed run stays in its folder. Pass either --out or --resume.")
     config = configure(recipe, model=model, data=data, resume=resume, seed=seed, settings=settings, **keywords)
     with quiet_lightning():
-        folder, module = _prepare(config, None if out is None else Path(out), None if resume is None else Path(resume))
+        module = _prepare(config, out, resume)
+        folder, loggers = _open_folder(config, module.data, out, resume)
         options = config.trainer
         datamodule = module.data_module(module.data, options.batch_size, config.seed, options.validate_rows)
-        trainer, supervisor = _train(config, folder, module, datamodule, resuming=resume is not None)
+        trainer, supervisor = _train(options, folder, loggers, module, datamodule)
         metrics = {"train/batches": module.batches, "train/seconds": round(supervisor.record.seconds, 2)}
         metrics = _finalise(trainer, supervisor, module, datamodule) | metrics
     if trainer.is_global_zero:
@@ -62,41 +64,52 @@ def fit(
     return Run(folder, config, module.eval())
 
 
-def _prepare(config: Config, out: Path | None, resume: Path | None) -> tuple[RunFolder, Model]:
-    """All that a user's mistake can stop comes before the folder is made or changed."""
+def _prepare(config: Config, out: str | Path | None, resume: str | Path | None) -> Model:
+    """Read the data and build the model. A mistake in either stops the fit before anything is written."""
     choose_accelerator(config.trainer)
-    for logger in config.trainer.loggers:
-        logger_class(logger)
     if out is not None and launch.is_first_rank():
-        refuse_taken(out)
-    data = Dataset.load(RunFolder(resume).data) if resume else load_data(config.data.name, **config.data.options)
+        refuse_taken(Path(out))
+    if resume is None:
+        data = load_data(config.data.name, **config.data.options)
+    else:
+        data = RunFolder(Path(resume)).read_data()
     torch.manual_seed(config.seed)
-    model = build_model(config, data)
+    return build_model(config, data)
+
+
+def _open_folder(
+    config: Config, data: Dataset, out: str | Path | None, resume: str | Path | None
+) -> tuple[RunFolder, list[Logger]]:
     if not launch.is_first_rank():
-        return RunFolder(launch.handed_on(resume or out)), model
-    folder = RunFolder(resume) if resume else RunFolder.create(out, config, data)
+        folder = RunFolder(launch.handed_on(resume or out))
+        return folder, build_loggers(config.trainer, folder.path)
+    if resume is not None:
+        folder = RunFolder(Path(resume))
+        loggers = build_loggers(config.trainer, folder.path)
+        folder.write_config(config)
+    else:
+        path = free_path(config) if out is None else Path(out)
+        loggers = build_loggers(config.trainer, path)
+        folder = RunFolder.create(path, config, data)
     launch.hand_on(folder.path)
-    return folder, model
+    return folder, loggers
 
 
 def _train(
-    config: Config, folder: RunFolder, model: Model, datamodule: FactDataModule, resuming: bool
+    options: TrainerOptions, folder: RunFolder, loggers: list[Logger], model: Model, datamodule: FactDataModule
 ) -> tuple[Trainer, Supervisor]:
-    options = config.trainer
     epoch = batches_per_epoch(datamodule.stream.size, options.batch_size, options.devices * options.num_nodes)
     supervisor = Supervisor(folder, options, epoch)
     trainer = build_trainer(
         options,
         supervisor,
         max_batches=supervisor.max_batches,
-        logger=build_loggers(options, folder.path),
+        logger=loggers,
         max_epochs=-1,  # the supervisor stops it
         val_check_interval=supervisor.interval,
         check_val_every_n_epoch=None,
     )
-    latest = folder.checkpoint("latest") if resuming and "latest" in folder.saved_checkpoints() else None
-    if resuming and launch.is_first_rank():
-        folder.write_config(config)
+    latest = folder.checkpoint("latest") if "latest" in folder.saved_checkpoints() else None
     if latest is not None:
         supervisor.load_state_dict(restore(model, latest)["callbacks"][supervisor.state_key])
     if not supervisor.finished(model):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from zipfile import BadZipFile
 
 from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
@@ -24,27 +25,24 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, out: Path | None, config: Config, data: "Dataset") -> Self:
-        """Make `out`, or else the first free one of `runs/<model>-<data>`, `...-2` and so on."""
+    def create(cls, path: Path, config: Config, data: "Dataset") -> Self:
+        refuse_taken(path)
+        folder = cls(path)
         try:
-            if out is None:
-                name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem}")
-                names = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-                out = next(path for path in names if _claim(path))
-            else:
-                refuse_taken(out)
-                out.mkdir(parents=True, exist_ok=True)
-            folder = cls(out)
-            data.save(folder.data)  # fails if another fit has just taken the same folder
+            folder.checkpoint("best").parent.mkdir(parents=True)  # fails if another fit has just taken the folder
+            data.save(path / "data")
         except OSError as error:
-            raise UserError(f"Cannot write the run to {error.filename}: {error.strerror}.") from None
-        folder.checkpoint("best").parent.mkdir()
+            raise UserError(f"Cannot write the run to {path}: {error.strerror}.") from None
         folder.write_config(config)
         return folder
 
-    @property
-    def data(self) -> Path:
-        return self.path / "data"
+    def read_data(self) -> "Dataset":
+        from kgrl.data.dataset import Dataset
+
+        try:
+            return Dataset.load(self.path / "data")
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise UserError(f"{self.path / 'data'} is damaged: {error}") from None
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.ckpt"
@@ -84,6 +82,12 @@ class RunFolder:
         write_whole(self.path / name, lambda path: path.write_text(text, encoding="utf-8"))
 
 
+def free_path(config: Config) -> Path:
+    """The first of `runs/<model>-<data>`, `...-2` and so on that does not exist."""
+    name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem}")
+    return next(path for n in count(1) if not (path := Path("runs", name if n == 1 else f"{name}-{n}")).exists())
+
+
 def refuse_taken(out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         resume = f", or continue that run with --resume {out}" if (out / "config.yaml").exists() else ""
@@ -95,12 +99,3 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     partial = path.with_name(f"{path.name}.partial")
     write(partial)
     partial.replace(path)
-
-
-def _claim(path: Path) -> bool:
-    path.parent.mkdir(exist_ok=True)
-    try:
-        path.mkdir()
-    except FileExistsError:
-        return False
-    return True

@@ -18,7 +18,7 @@ def hand_on(folder: Path) -> None:
     os.environ[_HANDED_ON] = str(folder)
 
 
-def handed_on(out: Path | None) -> Path:
+def handed_on(out: str | Path | None) -> Path:
     if out is None and _HANDED_ON not in os.environ:
         raise UserError("Ranks that are started separately cannot agree on a run folder. Pass --out.")
-    return out or Path(os.environ[_HANDED_ON])
+    return Path(out or os.environ[_HANDED_ON])

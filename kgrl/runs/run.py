@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ def load(path: str | Path, checkpoint: str = "best") -> "Run":
     """Open a run folder, on the CPU. Nothing in it is executed."""
     folder = RunFolder(Path(path))
     config = folder.read_config()
-    model = build_model(config, Dataset.load(folder.data))
+    model = build_model(config, folder.read_data())
     restore(model, folder.saved_checkpoint(checkpoint))
     return Run(folder, config, model.eval())
 
@@ -34,9 +35,12 @@ def build_model(config: Config, data: Dataset) -> Model:
 
 
 def restore(model: Model, path: Path) -> dict[str, Any]:
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    model.on_load_checkpoint(checkpoint)
-    model.load_state_dict(checkpoint["state_dict"])
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        model.on_load_checkpoint(checkpoint)
+        model.load_state_dict(checkpoint["state_dict"])
+    except (UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
+        raise UserError(f"{path} is damaged, or does not belong with this run's config.yaml.") from error
     return checkpoint
 
 
@@ -55,7 +59,8 @@ class Run:
             {"accelerator": accelerator, "devices": devices, "progress": self.config.trainer.progress}
         )
         with quiet_lightning():
-            return dict(build_trainer(options).test(self.model, self.model.data_module(self.data), verbose=False)[0])
+            trainer = build_trainer(options, logger=False)
+            return dict(trainer.test(self.model, self.model.data_module(self.data), verbose=False)[0])
 
     def check(self, head: str, relation: str, tail: str) -> Verdict:
         """Judge a fact, given by ids or labels."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer, loggers
-from lightning.pytorch.callbacks import Callback
+from lightning.pytorch.callbacks import Callback, Checkpoint
 from lightning.pytorch.strategies import DDPStrategy
 
 from kgrl.errors import UserError, unknown
@@ -41,14 +41,14 @@ def build_trainer(
         use_distributed_sampler=False,  # it pads, and the data modules shard by themselves
         callbacks=[*callbacks, *([Progress(max_batches)] if options.progress else [])],
         enable_progress_bar=options.progress,
-        enable_checkpointing=bool(callbacks),
+        enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
         enable_model_summary=False,
         num_sanity_val_steps=0,
         **more,
     )
 
 
-def logger_class(choice: LoggerOptions) -> type[loggers.Logger]:
+def _logger_class(choice: LoggerOptions) -> type[loggers.Logger]:
     if ":" not in choice.name:
         if choice.name not in loggers.__all__:
             raise unknown("logger", choice.name, set(loggers.__all__) - {"Logger"})
@@ -66,7 +66,7 @@ def build_loggers(options: TrainerOptions, folder: Path) -> list[loggers.Logger]
     """CSV, and those configured. Each that takes a `save_dir` writes under the run's `logs`."""
     built: list[loggers.Logger] = [loggers.CSVLogger(folder / "logs", name="csv", flush_logs_every_n_steps=1)]
     for choice in options.loggers:
-        kind = logger_class(choice)
+        kind = _logger_class(choice)
         arguments = {"save_dir": str(folder / "logs")} if "save_dir" in inspect.signature(kind).parameters else {}
         try:
             built.append(kind(**arguments | choice.args))

@@ -55,14 +55,14 @@ class Memory(NamedTuple):
 class Agent(nn.Module):
     """h_t = LSTM([r_{t-1}; e_t; e_s; r_p; e_o]) and pi = softmax(A_t W2 ReLU(W1 h_t)), where A_t stacks [r; e]."""
 
-    def __init__(self, tokens: Tokens, width: int, policy: str) -> None:
+    def __init__(self, tokens: Tokens, width: int) -> None:
         super().__init__()
         self.tokens, self.width = tokens, width
         self.entities, self.relations = tokens.tables(width)
         self.gates = Linear(7 * width, 8 * width)  # [r_{t-1}; e_t; h_{t-1}; e_s; r_p; e_o] -> [i; g; f; o]
         nn.init.ones_(self.gates.bias[4 * width : 6 * width])  # start by remembering
         self.peepholes = nn.Parameter(nn.init.xavier_uniform_(torch.empty(3, 2 * width)))
-        self.head = mlp(2 * width, 2 * width, 2 * width) if policy == "mlp" else nn.Identity()
+        self.head = mlp(2 * width, 2 * width, 2 * width)
 
     def begin(self, facts: Tensor) -> Memory:
         # The gates are linear in their input, so the parts that repeat are multiplied once and looked up.

@@ -43,10 +43,7 @@ class Debate(FactChecker):
         self.hide = choose_hiding(data) if options.hide == "auto" else options.hide
 
         tokens = Tokens.of(self.graph, options.mark_tail)
-        self.pro, self.con = (
-            Agent(tokens, options.width, options.policy),
-            Agent(tokens, options.width, options.policy),
-        )
+        self.pro, self.con = Agent(tokens, options.width), Agent(tokens, options.width)
         self.judge = Judge(tokens, options.width, options.hops, options.judge_layers, options.pooling)
         self.rewards = Rewards(options.rewards, offered=("target", "judge_score"))
         self.baseline = {
@@ -96,7 +93,7 @@ class Debate(FactChecker):
         return (
             FactBatch(facts, labels, keys),
             weights,
-            self._world(self.graph, torch.stack([facts, rivals], 1)),
+            self.environment(self.graph, torch.stack([facts, rivals], 1)),
         )
 
     def judge_losses(self, facts: Tensor, labels: Tensor, arguments: Arguments) -> Tensor:
@@ -161,10 +158,11 @@ class Debate(FactChecker):
         rollouts = self.options.test_rollouts
         for some in facts.split(max(1, _DEBATES_AT_ONCE // rollouts)):
             keys = fold(torch.zeros_like(some[:, 0]), *some.unbind(1))  # a fact always gets the same noise
-            world = self._world(graph, some[:, None])
+            world = self.environment(graph, some[:, None])
             yield some, play([self.pro, self.con], world, some, keys, rollouts, self.options)[0]
 
-    def _world(self, graph: Graph, hidden: Tensor) -> Environment:
+    def environment(self, graph: Graph, hidden: Tensor) -> Environment:
+        """The graph as each query may see it, given the `[query, n, 3]` facts to hide from it."""
         return Environment(graph, *hidden_with(graph, hidden, self.hide), self.options.max_actions)
 
     def _episodes(self, facts: Tensor, arguments: Arguments) -> Episodes:

@@ -1,8 +1,16 @@
 """The debate's options. This module imports no torch."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from kgrl.extend.weights import RewardWeights, Weighted
 from kgrl.options import Options
@@ -33,8 +41,6 @@ class DebateOptions(Options):
     """The dense layers that read an argument."""
     pooling: Literal["sum", "mean"] = "mean"
     """How the judge combines arguments."""
-    policy: Literal["mlp", "dot"] = "mlp"
-    """x"""
 
     # Training
     block: PositiveInt = 20
@@ -44,7 +50,8 @@ class DebateOptions(Options):
     swap: Literal["head", "tail"] = "tail"
     """The end that is swapped to make false facts before the switch. With `head`, priors are of no use."""
     rewards: RewardWeights = Field({"judge": Weighted()}, validate_default=True)
-    """Reward shapers by name, each with a weight, or with `weight` and options of its own."""
+    """Reward shapers by name, each with a weight, or with `weight` and options of its own. The `judge`
+    stays among them unless its weight is 0."""
     returns: Literal["debate", "argument"] = "argument"
     """A step is credited with the agent's later rewards in the whole `debate`, or in its `argument`."""
     baseline: Literal["other_rollouts", "running_mean", "standardise"] = "other_rollouts"
@@ -55,6 +62,11 @@ class DebateOptions(Options):
     """Adam's, for both sides."""
     max_grad_norm: PositiveFloat = 5.0
     """Where the gradient of each of the three networks is clipped."""
+
+    @field_validator("rewards", mode="before")
+    @classmethod
+    def _keep_the_judge(cls, rewards: Any) -> Any:
+        return {"judge": 1} | rewards if isinstance(rewards, dict) else rewards
 
     @model_validator(mode="after")
     def _enough_rollouts(self) -> Self:

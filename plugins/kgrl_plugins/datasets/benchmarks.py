@@ -1,14 +1,17 @@
-"""Public benchmarks. `sources.tsv` pins each of their files to a commit and a checksum."""
+"""Public benchmarks. `sources.tsv` pins each of their files to a commit and, where known, a checksum."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kgrl.data.download import locate
 from kgrl.data.options import DatasetOptions
 from kgrl.data.tables import read_table, read_text
+from kgrl.errors import UserError
 from kgrl.extend import Plugin, hookimpl
 
 if TYPE_CHECKING:
@@ -36,15 +39,24 @@ class Benchmark:
                 false = read_facts(_file(f"{self.folder}/{split}_negatives.txt"))
                 rows += [(*row[:3], False) for row in false]
             splits.append(rows)
-        return build_dataset(
-            *splits, entity_labels=self.entity_labels(), relation_labels=self.relation_labels(), seed=options.split_seed
-        )
+        entities, relations = _if_available(self.entity_labels), _if_available(self.relation_labels)
+        return build_dataset(*splits, entity_labels=entities, relation_labels=relations, seed=options.split_seed)
 
 
 def _file(name: str) -> Path:
     sources = read_table(Path(__file__).with_name("sources.tsv"), {"file": (), "url": (), "sha256": ()}).columns
     row = sources["file"].index(name)
-    return locate(name, sources["url"][row], sources["sha256"][row])
+    sha256 = sources["sha256"][row]
+    return locate(name, sources["url"][row], None if sha256 == "unknown" else sha256)
+
+
+def _if_available(labels: Labels) -> dict[str, str]:
+    """Readable names change no result, so a run can do without them."""
+    try:
+        return labels()
+    except UserError as error:
+        logging.getLogger("kgrl").warning("Ids will be shown in place of names. %s", error)
+        return {}
 
 
 def _names(file: str) -> dict[str, str]:
@@ -53,21 +65,20 @@ def _names(file: str) -> dict[str, str]:
     return read_labels(_file(file))
 
 
-def _freebase() -> dict[str, str]:
-    return _names("FB15k-237/entity2text.txt")
-
-
 def _wordnet() -> dict[str, str]:
     return {id_: text.partition(", ")[0] for id_, text in _names("WN18RR/entity2text.txt").items()}  # word, gloss
 
 
-def _wikidata_entities() -> dict[str, str]:
-    return _names("codex-s/entity2name.txt")
+def _wikidata(file: str) -> dict[str, str]:
+    return {id_: entry["label"] for id_, entry in json.loads(read_text(_file(file))).items() if entry["label"]}
 
 
-def _wikidata_relations() -> dict[str, str]:
-    return {id_: entry["label"] for id_, entry in json.loads(read_text(_file("codex-s/relations.json"))).items()}
+def _codex(size: str, entity_labels: Labels) -> Benchmark:
+    relations = partial(_wikidata, "codex-s/relations.json")
+    return Benchmark(f"codex-{size}", negatives=True, entity_labels=entity_labels, relation_labels=relations)
 
+
+_freebase = partial(_names, "FB15k-237/entity2text.txt")
 
 BENCHMARKS = {
     "fb15k-237": ("Freebase (Toutanova and Chen 2015).", Benchmark("FB15k-237", entity_labels=_freebase)),
@@ -84,8 +95,9 @@ BENCHMARKS = {
     },
     "codex-s": (
         "Wikidata, with hard false facts (Safavi and Koutra 2020).",
-        Benchmark("codex-s", negatives=True, entity_labels=_wikidata_entities, relation_labels=_wikidata_relations),
+        _codex("s", partial(_names, "codex-s/entity2name.txt")),
     ),
+    "codex-m": ("The medium size of CoDEx.", _codex("m", partial(_wikidata, "codex-m/entities.json"))),
     "r2d2-fb15k-237": (
         "FB15k-237 with R2D2's false facts (Hildebrandt et al. 2020).",
         Benchmark("r2d2/FB15k-237_fact_prediction", valid="dev", entity_labels=_freebase),

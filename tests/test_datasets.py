@@ -1,0 +1,100 @@
+import hashlib
+import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+import torch
+
+import kgrl
+from kgrl import UserError
+from kgrl.data.download import locate
+from kgrl.data.hiding import choose_hiding
+from kgrl.data.summary import summarise
+from kgrl_plugins.datasets import benchmarks
+
+# Entities, relations, distinct training facts, then the true and false facts of validation and of test.
+PUBLISHED = {
+    "fb15k-237": (14541, 237, 272115, 17535, None, 20466, None),
+    "wn18rr": (40943, 11, 86835, 3034, None, 3134, None),
+    "nell-995": (75492, 200, 149678, 543, None, 3992, None),
+    "umls": (135, 46, 5216, 652, None, 661, None),
+    "kinship": (104, 25, 8544, 1068, None, 1074, None),
+    "countries-s1": (271, 2, 1110, 24, None, 24, None),
+    "countries-s2": (271, 2, 1062, 24, None, 24, None),
+    "countries-s3": (271, 2, 984, 24, None, 24, None),
+    "codex-s": (2034, 42, 32888, 1827, 1827, 1828, 1828),
+    "codex-m": (17050, 51, 185584, 10310, 10310, 10311, 10311),
+    "r2d2-fb15k-237": (14541, 237, 272115, 17535, 16820, 20466, 19663),
+    "r2d2-wn18rr": (40943, 11, 86835, 3034, 3034, 3134, 3134),
+}
+
+
+@pytest.fixture
+def local_only(monkeypatch):
+    """Reads benchmarks from $KGRL_DATA, checking them against our checksums, and never downloads."""
+
+    def local(name, url, sha256):
+        path = Path(os.environ.get("KGRL_DATA", "")) / name
+        if not path.is_file():
+            pytest.skip(f"$KGRL_DATA/{name} is absent")
+        assert sha256 in (None, hashlib.sha256(path.read_bytes()).hexdigest())
+        return path
+
+    monkeypatch.setattr(benchmarks, "locate", local)
+
+
+@pytest.mark.parametrize("name", benchmarks.BENCHMARKS)
+def test_a_benchmark_has_its_published_size(local_only, name):
+    summary = summarise(kgrl.load_data(name))
+    train, valid, test = summary["splits"].values()
+    counts = summary["entities"], summary["relations"], train["true"], *[*valid.values()][:2], *[*test.values()][:2]
+    assert all(published in (None, count) for count, published in zip(counts, PUBLISHED[name], strict=True)), counts
+    assert test["false"] > 0.8 * test["true"]
+
+
+@pytest.mark.parametrize(
+    ("name", "entity", "label", "hide"),
+    [
+        ("r2d2-wn18rr", "14854262", "stool", "fact"),
+        ("r2d2-fb15k-237", "/m/016ywr", "Jeremy Irons", "pair"),
+        ("codex-s", "Q28513", "Austria-Hungary", "fact"),
+    ],
+)
+def test_readable_names_and_hiding(local_only, name, entity, label, hide):
+    data = kgrl.load_data(name)
+    assert data.entities.labels[entity] == label
+    assert choose_hiding(data) == hide
+
+
+def test_world_states_facts_that_anyone_can_judge(world):
+    true = [("Switzerland", "capital", "Bern"), ("Italy", "borders", "Switzerland"), ("Italy", "currency", "Euro")]
+    facts = torch.tensor([world.number(*fact) for fact in [*true, ("Switzerland", "currency", "Euro")]])
+    assert world.answer_graph.contains(facts).tolist() == [True, True, True, False]
+
+
+@pytest.fixture
+def server(write):
+    folder = write("served/facts.txt", "served").parent
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        os.environ["no_proxy"] = "127.0.0.1"
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+def test_a_file_comes_from_kgrl_data_then_the_cache_then_a_download(server, write):
+    sha256 = hashlib.sha256(b"served").hexdigest()
+    assert locate("set/facts.txt", f"{server}/facts.txt", sha256).read_text() == "served"
+    assert locate("set/facts.txt", f"{server}/gone.txt", sha256).read_text() == "served"
+    os.environ["KGRL_DATA"] = str(write("set/facts.txt", "local").parents[1])
+    assert locate("set/facts.txt", f"{server}/gone.txt", sha256).read_text() == "local"
+
+
+@pytest.mark.parametrize("file", ["facts.txt", "gone.txt"], ids=["wrong checksum", "not found"])
+def test_a_failed_download_says_where_to_put_the_file_and_keeps_nothing(server, file):
+    with pytest.raises(UserError, match=r"\$KGRL_DATA/set/facts.txt"):
+        locate("set/facts.txt", f"{server}/{file}", "0" * 64)
+    assert not Path(os.environ["KGRL_CACHE"], "set/facts.txt").exists()
