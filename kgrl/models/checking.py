@@ -1,6 +1,6 @@
 """What models that judge facts share: validation, the threshold, controls and verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -32,7 +32,7 @@ class FactChecker(Model):
         """The log-odds of each fact, judged without itself and whatever else is in the batch."""
         raise NotImplementedError
 
-    def explain(self, facts: Tensor, graph: Graph) -> Iterator[tuple[float, Sequence[Evidence]]]:
+    def explain(self, facts: Tensor, graph: Graph) -> Sequence[tuple[float, Sequence[Evidence]]]:
         """Each fact's score, with its evidence."""
         raise NotImplementedError
 

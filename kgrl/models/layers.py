@@ -24,7 +24,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = len(x)
     if not x.is_cpu or rows * weight.numel() < 2**23:
         return F.linear(x, weight, bias)
-    image = pad_rows(x).view(1, -1, 1, x.shape[1]).permute(0, 3, 1, 2)  # channels last
+    # Channels last. On one thread, torch passes over oneDNN unless there are 16 images.
+    image = pad_rows(x).view(16, -1, 1, x.shape[1]).permute(0, 3, 1, 2)
     y = F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).flatten(0, 2)
     return y if len(y) == rows else y[:rows]
 

@@ -68,20 +68,21 @@ class Agent(nn.Module):
         # The gates are linear in their input, so the parts that repeat are multiplied once and looked up.
         head, tail = F.embedding(facts[:, ::2], self.entities).unbind(1)
         query = torch.cat([head, F.embedding(facts[:, 1], self.relations), tail], 1)
-        query_gates = F.linear(query, self.gates.weight[:, 4 * self.width :], self.gates.bias)
-        relation_gates = F.linear(self.relations, self.gates.weight[:, : self.width])
+        query_gates = F.linear(query, self._weights(4, 7), self.gates.bias)
+        relation_gates = F.linear(self.relations, self._weights(0, 1))
         zeros = query.new_zeros(len(facts), 2 * self.width)
         return Memory(facts, torch.cat([query_gates, relation_gates]).to(self.entities.dtype), zeros, zeros)
 
     def step(self, memory: Memory, rows: Rows) -> tuple[Tensor, Memory]:
         head, _, tail = memory.facts[rows.query].unbind(1)
-        # A sparse gradient is added in place to the dense one from `score`, so the sum is dense.
-        here = F.embedding(self.tokens.disguise(rows.entity, head, tail), self.entities, sparse=True)
-        hidden, cell = memory.hidden.index_select(0, rows.parent), memory.cell.index_select(0, rows.parent)
+        here, place = self.tokens.disguise(rows.entity, head, tail).unique(return_inverse=True)
+        # This sparse gradient is added to the dense one from `score`, so the sum is dense.
+        entity_gates = linear(F.embedding(here, self.entities, sparse=True), self._weights(1, 2))
+        looked_up = torch.stack([rows.query, len(memory.facts) + rows.relation, len(memory.gates) + place], 1)
+        gates = F.embedding_bag(looked_up, torch.cat([memory.gates, entity_gates]), mode="sum")
 
-        looked_up = torch.stack([rows.query, len(memory.facts) + rows.relation], 1)
-        gates = F.embedding_bag(looked_up, memory.gates, mode="sum")
-        gates += linear(torch.cat([here, hidden], 1), self.gates.weight[:, self.width : 4 * self.width])
+        hidden, cell = memory.hidden.index_select(0, rows.parent), memory.cell.index_select(0, rows.parent)
+        gates += linear(hidden, self._weights(2, 4))
         i, g, f, o = gates.chunk(4, 1)
         peep_i, peep_f, peep_o = self.peepholes
         cell = (f.addcmul(cell, peep_f).sigmoid_() * cell).addcmul_(i.addcmul(cell, peep_i).sigmoid_(), tanh(g))
@@ -94,3 +95,7 @@ class Agent(nn.Module):
         targets = self.tokens.disguise(actions.target, head, tail, actions.rows)
         scores = actions.rows.dot(for_relation, self.relations, actions.relation)
         return scores + actions.rows.dot(for_entity, self.entities, targets)
+
+    def _weights(self, first: int, end: int) -> Tensor:
+        """The gates' weights for some of their seven inputs of width d."""
+        return self.gates.weight[:, first * self.width : end * self.width]

@@ -1,6 +1,6 @@
 """The judge, which reads arguments and gives the log-odds of a fact."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from kgrl.models.debate.game import Arguments
 from kgrl.models.debate.tokens import Tokens
-from kgrl.models.layers import mlp
+from kgrl.models.layers import linear, mlp
 
 
 class Judge(nn.Module):
@@ -34,8 +34,20 @@ class Judge(nn.Module):
         head, asked, tail = facts.T[:, :, None, None, None].expand(3, *arguments.entities.shape[:-1], 1)
         relations = torch.cat([arguments.relations, asked], -1)
         entities = torch.cat([self.tokens.disguise(arguments.entities, head, tail), tail], -1)
-        # One lookup in the joined tables lays the vectors out as [r_1; e_1; ...], with nothing left to copy.
-        used, index = torch.stack([relations, entities + len(self.relations)], -1).unique(return_inverse=True)
-        split = int((used < len(self.relations)).sum())
-        table = torch.cat([self.relations[used[:split]], self.entities[used[split:] - len(self.relations)]])
-        return self.reader(F.embedding(index, table).flatten(-3))
+        first = cast(nn.Linear, self.reader[0])
+        for_relations, for_entities = first.weight.unflatten(1, (-1, 2, self.entities.shape[1])).unbind(2)
+        hidden = _joined_linear(self.relations, relations, for_relations)
+        hidden = hidden + _joined_linear(self.entities, entities, for_entities) + first.bias
+        return self.reader[1:](hidden)
+
+
+def _joined_linear(table: Tensor, ids: Tensor, weight: Tensor) -> Tensor:
+    """`F.linear(table[ids].flatten(-2), weight.flatten(1))` for `[..., slot]` ids and `[out, slot, width]` weights.
+
+    Arguments repeat their words, so each distinct word is multiplied once for each slot, and the products summed.
+    """
+    outputs, slots, _ = weight.shape
+    words, index = ids.unique(return_inverse=True)
+    products = linear(table.index_select(0, words), weight.transpose(0, 1).flatten(0, 1))  # [word, slot * out]
+    index = index.view(-1, slots) * slots + torch.arange(slots, device=ids.device)
+    return F.embedding_bag(index, products.reshape(-1, outputs), mode="sum").view(*ids.shape[:-1], outputs)

@@ -1,7 +1,8 @@
 """The debate as a LightningModule."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, cast
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +18,7 @@ from kgrl.extend.rewards import Episodes, Rewards
 from kgrl.graph import Environment, Graph
 from kgrl.graph.noise import fold
 from kgrl.models.checking import FactChecker
+from kgrl.models.chunks import map_chunks
 from kgrl.models.debate.agents import Agent, Policy, RandomWalker
 from kgrl.models.debate.game import Arguments, Decision, likelihood, play, silence
 from kgrl.models.debate.judge import Judge
@@ -27,7 +29,7 @@ from kgrl.models.reinforce import OtherRollouts, RunningMean, Standardise
 
 Phase = Literal["warm-up", "agents", "judge", "switched"]
 
-_DEBATES_AT_ONCE = 4096  # when scoring; more would fall out of a CPU's cache
+Result = TypeVar("Result")
 
 
 class Debate(FactChecker):
@@ -140,26 +142,30 @@ class Debate(FactChecker):
     # Judging
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
-        return torch.cat([self.judge(some, arguments).mean(1) for some, arguments in self._debate(facts, graph)])
+        return torch.cat(self._debate(facts, graph, lambda some, arguments: self.judge(some, arguments).mean(1)))
 
     def score_controls(self, facts: Tensor) -> list[Tensor]:
         no_arguments = self.judge(facts, silence(facts, self.graph.stay, self.options))[:, 0]
         return [*super().score_controls(facts), no_arguments]
 
-    def explain(self, facts: Tensor, graph: Graph) -> Iterator[tuple[float, Sequence[Evidence]]]:
-        for some, arguments in self._debate(facts, graph):
+    def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
+        def report(some: Tensor, arguments: Arguments) -> list[tuple[float, list[Evidence]]]:
             # An argument's weight is what it adds to the judge's opinion of the fact with no argument.
             unargued = self.judge.score_arguments(some, silence(some, graph.stay, self.options))
             weights = self.judge.score_arguments(some, arguments) - unargued
             scores = self.judge(some, arguments).mean(1).tolist()
-            yield from zip(scores, transcripts(self.data, some, arguments, weights), strict=True)
+            return list(zip(scores, transcripts(self.data, some, arguments, weights), strict=True))
 
-    def _debate(self, facts: Tensor, graph: Graph) -> Iterator[tuple[Tensor, Arguments]]:
-        rollouts = self.options.test_rollouts
-        for some in facts.split(max(1, _DEBATES_AT_ONCE // rollouts)):
+        return list(chain.from_iterable(self._debate(facts, graph, report)))
+
+    def _debate(self, facts: Tensor, graph: Graph, conclude: Callable[[Tensor, Arguments], Result]) -> list[Result]:
+        def debate(some: Tensor) -> Result:
             keys = fold(torch.zeros_like(some[:, 0]), *some.unbind(1))  # a fact always gets the same noise
             world = self.environment(graph, some[:, None])
-            yield some, play([self.pro, self.con], world, some, keys, rollouts, self.options)[0]
+            arguments, _ = play([self.pro, self.con], world, some, keys, self.options.test_rollouts, self.options)
+            return conclude(some, arguments)
+
+        return map_chunks(debate, facts, cost=self.options.test_rollouts)
 
     def environment(self, graph: Graph, hidden: Tensor) -> Environment:
         """The graph as each query may see it, given the `[query, n, 3]` facts to hide from it."""

@@ -1,0 +1,30 @@
+"""Inference on many rows, a chunk at a time."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+Result = TypeVar("Result")
+
+_CPU_WALKERS = 6400  # more would fall out of the cache
+_CARD_WALKERS = 32_000
+
+
+def map_chunks(work: Callable[[Tensor], Result], rows: Tensor, cost: int) -> list[Result]:
+    """Apply `work` to chunks of `rows`, in order and without gradients. Each row needs `cost` walkers.
+
+    Much of a walk is gathers and running sums, which torch does on one core. So on a CPU, each core takes
+    whole chunks.
+    """
+    chunks = rows.split(max(1, (_CPU_WALKERS if rows.is_cpu else _CARD_WALKERS) // cost))
+    work, threads = torch.no_grad()(work), torch.get_num_threads()
+    if not rows.is_cpu or threads == 1 or len(chunks) == 1:
+        return [work(chunk) for chunk in chunks]
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(work, chunks))
+    finally:
+        torch.set_num_threads(threads)
