@@ -23,6 +23,7 @@ COMMAS = '00260881,is,NA\n"São Tomé, city",is,null\nWar,is,war\n'
         ("spaces.tsv", CLEAN.replace("\t", " \t ").rstrip()),
         ("blank-rows.tsv", "\n" + CLEAN.replace("\n", "\t\n\t\t\n")),
         ("quoted.tsv", CLEAN.replace("São Tomé, city", '"São Tomé, city"')),
+        ("from-the-web.tsv", CLEAN.replace("São ", "Sa\N{COMBINING TILDE}o\N{NO-BREAK SPACE}")),
         ("tabs.csv", CLEAN),
         ("commas.csv", COMMAS),
         ("commas.txt", COMMAS),
@@ -67,6 +68,7 @@ def test_columns_are_chosen_by_name_or_position(write):
     named = write("named.csv", "disease,drug,effect\nflu,rest,treats\n")
     assert read_facts(named, ["Drug", "effect", "disease"]) == [("rest", "treats", "flu", True)]
     assert read_facts(write("bare.csv", "a,b,r,0.5\n"), ["1", "3", "2"]) == [("a", "r", "b", True)]
+    assert read_facts(write("both.csv", "h,r,t,new\na,r,b,0\nb,r,c,1\n"), ["1", "2", "3"])[0] == ("a", "r", "b", True)
     with pytest.raises(UserError, match="Did you mean 'drug'"):
         read_facts(named, ["drugs", "effect", "disease"])
 
@@ -86,6 +88,8 @@ def test_columns_are_chosen_by_name_or_position(write):
         ("a,r,b,1,x\n", "5 columns and no header"),
         ('a,r,b\nb,r,"c\nc,r,d\nd,r,e\n', "line 2: a quote opens here"),
         ("drug,effect,disease\na,r,b\nb,r,c\n", "line 1: .* looks like a header"),
+        ("a,predicate,c\na,r,b\nb,r,c\n", "line 1: .* looks like a header"),
+        ("head,relation,tail,correct\na,r,b,yes\nb,r,c,no\n", "does the column 'correct' say which facts are true"),
         ("a,b,r\nb,c,r\nc,d,r\nd,a,r\na,c,r\n", "looks like head, tail, relation"),
         ("a,r,b\nhead,relation,tail\nb,r,c\n", "line 2: this header has rows of data above it"),
         ("head,relation,tail,Tail\na,r,b,c\n", "names a column twice"),

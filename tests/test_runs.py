@@ -73,7 +73,7 @@ def test_limits():
 
 
 class Recorder(Logger):
-    name, version, seen = "recorder", 0, {}  # noqa: RUF012
+    name, version, seen = "recorder", 0, {}
 
     def __init__(self, tag):
         self.tag = tag

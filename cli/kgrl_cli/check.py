@@ -19,7 +19,7 @@ def check(
     checkpoint: Checkpoint = "best",
     json: Json = False,
 ) -> None:
-    """Is this fact true? Shows the verdict, and the arguments for and against."""
+    """Judge a fact, and show the arguments for and against."""
     from kgrl.evidence.terminal import render
 
     if len(fact or ()) != (0 if file else 3):

@@ -13,7 +13,7 @@ def list_(
     kind: Annotated[Kind | None, Argument(help="What to list. `trainer` lists the trainer's options.")] = None,
     name: Annotated[str | None, Argument(help="List the options of this one.")] = None,
 ) -> None:
-    """List models, datasets, rewards, encoders and recipes, or the options of one."""
+    """List what is installed, or the options of one thing."""
     from kgrl.runs import catalogue
 
     if kind == "trainer" or (kind and name):

@@ -1,5 +1,6 @@
 """Joins the commands, and turns a user's mistake into a message and exit status 2."""
 
+import io
 import logging
 import sys
 
@@ -22,7 +23,9 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    logging.getLogger("kgrl").addHandler(logging.StreamHandler())
+    logging.getLogger("kgrl").handlers = [logging.StreamHandler()]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:
         app()
     except UserError as error:

@@ -16,7 +16,7 @@ def test(
     devices: Annotated[int, Option(help="Cards, or CPU processes.")] = 1,
     json: Json = False,
 ) -> None:
-    """Score a run on its test split, beside controls that use no evidence."""
+    """Score a run on its test split, beside its controls."""
     from kgrl.runs.launch import is_first_rank
 
     metrics = kgrl.load(run, checkpoint).test(accelerator=accelerator, devices=devices)

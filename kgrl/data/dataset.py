@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgrl.data.tables import canonical
 from kgrl.graph import Graph, Names
 
 
@@ -54,6 +55,10 @@ class Dataset:
 
     def number(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
         """A fact given by ids or labels, as numbers."""
+        head, relation, tail = (
+            name if name in names.numbers else canonical(name).strip()
+            for name, names in ((head, self.entities), (relation, self.relations), (tail, self.entities))
+        )
         return self.entities.find(head), self.relations.find(relation), self.entities.find(tail)
 
     def save(self, folder: Path) -> None:

@@ -41,10 +41,13 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     table = read_fact_table(path, columns, encoding)
     if table.guessed:
         _refuse_doubtful_columns(table)
+    if "label" not in table.columns and not columns:
+        _refuse_unnamed_labels(table)
     labels = table.columns.get("label", ["true"] * len(table.lines))
+    advice = header_advice(FACT) if table.guessed else "If that column holds something else, rename it."
     for row, label in enumerate(labels):
         if label.lower() not in _TRUTH:
-            raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {header_advice(FACT)}")
+            raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {advice}")
     truth = (_TRUTH[label.lower()] for label in labels)
     return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
 
@@ -76,12 +79,25 @@ def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> lis
     return rows
 
 
+def _refuse_unnamed_labels(table: Table) -> None:
+    """Stop before false facts become true because their column has a name that we do not know."""
+    for title, cells in table.others.items():
+        if {_TRUTH.get(cell.lower()) for cell in cells} == {True, False}:
+            raise UserError(
+                f"{table.path}: does the column {title!r} say which facts are true? If so, call it label. "
+                "If not, name the head, relation and tail columns with --columns."
+            )
+
+
 def _refuse_doubtful_columns(table: Table) -> None:
     """With no header that we know, stop before a header becomes a fact or entities become relations."""
     head, relation, tail = (table.columns[name] for name in FACT)
     heads, relations, tails = set(head[1:]), set(relation[1:]), set(tail[1:])
     repeats = len(head) - 1 > len(relations)  # otherwise a relation that occurs once means nothing
-    if repeats and relation[0] not in relations and {head[0], tail[0]}.isdisjoint(heads | tails):
-        raise table.error(0, f"no name here occurs again, so this looks like a header. {header_advice(FACT)}")
+    title = relation[0].lower() in ("relation", *FACT["relation"]) or {head[0], tail[0]}.isdisjoint(heads | tails)
+    if repeats and title and relation[0] not in relations:
+        raise table.error(
+            0, f"this relation occurs nowhere else, so the row looks like a header. {header_advice(FACT)}"
+        )
     if repeats and len(relations) > len(tails) and len(relations & heads) > len(tails & heads):
         raise UserError(f"{table.path} looks like head, tail, relation. If it is, pass --columns 1,3,2; if not, 1,2,3.")

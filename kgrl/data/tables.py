@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +13,8 @@ from kgrl.errors import UserError, unknown
 
 Columns = Mapping[str, Sequence[str]]
 """The columns wanted, in their usual order, each with the other names that a header may give it."""
+
+Rows = list[tuple[int, list[str]]]  # each with its line
 
 _HEADER_WITHIN = 20  # rows
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
@@ -23,6 +26,8 @@ class Table:
     lines: list[int]
     """The line on which each row starts."""
     columns: dict[str, list[str]]
+    others: dict[str, list[str]]
+    """The header's other columns."""
     guessed: bool
     """Neither a header nor the caller said which column is which, so the usual order was assumed."""
 
@@ -47,6 +52,11 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     return text.removeprefix("\ufeff")
 
 
+def canonical(text: str) -> str:
+    """One spelling for text that looks the same: composed accents, and ordinary spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
 def read_table(
     path: Path,
     required: Columns,
@@ -64,44 +74,37 @@ def read_table(
     wanted = {**required, **(optional or {})}
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
         raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
-    text = read_text(path, encoding)
+    text = canonical(read_text(path, encoding))
     rows = list(_rows(path, text, _delimiter(path, text, len(required))))
     if not rows:
         raise UserError(f"{path} is empty.")
 
-    header = None
-    if columns and all(column.isdecimal() and int(column) > 0 for column in columns):
-        positions = {name: int(column) - 1 for name, column in zip(wanted, columns, strict=False)}
-    else:
-        spellings = {name: (name, *others) for name, others in wanted.items()}
-        spellings |= {name: (column,) for name, column in zip(wanted, columns or (), strict=False)}
-        needed = list(wanted)[: len(columns or required)]
-        header, positions = _find_header(path, rows, spellings, needed)
-        if header is None and columns:
-            cells = [_plain(cell) for _, row in rows[:_HEADER_WITHIN] for cell in row]
-            missing = next((column for column in columns if _plain(column) not in cells), columns[0])
-            raise UserError(f"{path}: {unknown('column', missing, max(rows[:3], key=lambda r: len(r[1]))[1])}")
-
+    header, positions = _locate_columns(path, rows, wanted, len(required), columns)
     guessed = header is None and not columns
-    width = len(rows[header or 0][1])
+    titles = [] if header is None else rows[header][1]
+    width = len(titles) or max(len(rows[0][1]), len(required))
     if guessed:
         if width > len(wanted):
             raise _error(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
-        width = max(width, len(required))
         positions = {name: position for position, name in enumerate(wanted) if position < width}
     if header is not None:
-        rows = [(line, cells) for line, cells in rows[header + 1 :] if cells != rows[header][1]]
+        rows = [(line, cells) for line, cells in rows[header + 1 :] if cells != titles]
         if not rows:
             raise UserError(f"{path} has a header and no rows.")
 
     for line, cells in rows:
-        if len(cells) > width and (header is not None or guessed):
+        if len(cells) > width and (titles or guessed):
             raise _error(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
         for name, position in positions.items():
             if position >= len(cells) or not cells[position]:
                 raise _error(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
-    values = {name: [cells[position] for _, cells in rows] for name, position in positions.items()}
-    return Table(path, [line for line, _ in rows], values, guessed)
+
+    def column(position: int) -> list[str]:
+        return [cells[position] if position < len(cells) else "" for _, cells in rows]
+
+    others = {title: column(position) for position, title in enumerate(titles) if position not in positions.values()}
+    found = {name: column(position) for name, position in positions.items()}
+    return Table(path, [line for line, _ in rows], found, others, guessed)
 
 
 def header_advice(required: Columns) -> str:
@@ -144,8 +147,24 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise _error(path, line, f"{error}. Is a quote left open?") from None
 
 
+def _locate_columns(
+    path: Path, rows: Rows, wanted: Columns, required: int, columns: Sequence[str] | None
+) -> tuple[int | None, dict[str, int]]:
+    """The header's place among the rows, if there is one, and the position of each column that was found."""
+    chosen = dict(zip(wanted, columns or (), strict=False))
+    if chosen and all(column.isdecimal() and int(column) > 0 for column in chosen.values()):
+        header, _ = _find_header(path, rows, _spellings(wanted, {}), list(wanted)[:required])
+        return header, {name: int(column) - 1 for name, column in chosen.items()}
+    header, positions = _find_header(path, rows, _spellings(wanted, chosen), list(wanted)[: len(chosen) or required])
+    if header is None and chosen:
+        titles = max((cells for _, cells in rows[:_HEADER_WITHIN]), key=len)
+        missing = (column for column in chosen.values() if _plain(column) not in map(_plain, titles))
+        raise UserError(f"{path}: {unknown('column', next(missing, ''), titles)}")
+    return header, positions
+
+
 def _find_header(
-    path: Path, rows: list[tuple[int, list[str]]], spellings: Columns, needed: Sequence[str]
+    path: Path, rows: Rows, spellings: Columns, needed: Sequence[str]
 ) -> tuple[int | None, dict[str, int]]:
     for index, (line, cells) in enumerate(rows[:_HEADER_WITHIN]):
         plain = [_plain(cell) for cell in cells]
@@ -160,6 +179,10 @@ def _find_header(
                 raise _error(path, line, "this header has rows of data above it. Move it to the top.")
             return index, positions
     return None, {}
+
+
+def _spellings(wanted: Columns, chosen: Mapping[str, str]) -> Columns:
+    return {name: [chosen[name]] if name in chosen else [name, *others] for name, others in wanted.items()}
 
 
 def _plain(cell: str) -> str:

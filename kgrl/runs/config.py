@@ -82,9 +82,7 @@ class Config(Options):
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """Lay values over the defaults, check them, and fill in every option of the model and the dataset."""
     values = merge({"model": "debate", "data": "world"}, *layers)
-    for key in values.keys() - Config.model_fields.keys():
-        raise _misplaced(key, values)
-    config = Config.parse(values)
+    config = Config.parse({key: value for key, value in values.items() if key in Config.model_fields})
     chosen = {}
     for section, choice, plugin in (
         ("model", config.model, registry.find("model", config.model.name)),
@@ -92,14 +90,19 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     ):
         options = plugin.options.parse(choice.options, section)
         chosen[section] = Choice(name=choice.name, **options.model_dump(mode="json"))
-    return config.model_copy(update=chosen)
+    config = config.model_copy(update=chosen)
+    _refuse_stray_keys(values, config)
+    return config
 
 
-def _misplaced(key: str, values: Mapping[str, Any]) -> UserError:
+def _refuse_stray_keys(values: Mapping[str, Any], config: Config) -> None:
     """An unknown key at the top is most often an option that lacks its section."""
-    config = resolve({section: values[section] for section in ("model", "data")}).model_dump()
-    inner = (f"{section}.{option}" for section in ("model", "data", "trainer") for option in config[section])
-    return unknown("option", key, [*config, *inner])
+    known = config.model_dump()
+    if stray := sorted(values.keys() - known.keys()):
+        homes = [f"{section}.{stray[0]}" for section in ("model", "data", "trainer") if stray[0] in known[section]]
+        if homes:
+            raise UserError(f"Unknown option {stray[0]!r}. Did you mean {homes[0]!r}?")
+        raise unknown("option", stray[0], known)
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`kgrl.fit`: prepare, train, and finalise."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from kgrl.runs.request import configure
 from kgrl.runs.run import Run, build_model, restore
 from kgrl.runs.sources import load_data
 from kgrl.runs.trainer import build_loggers, build_trainer, choose_accelerator, quiet_lightning
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -69,10 +72,7 @@ def _prepare(config: Config, out: str | Path | None, resume: str | Path | None) 
     choose_accelerator(config.trainer)
     if out is not None and launch.is_first_rank():
         refuse_taken(Path(out))
-    if resume is None:
-        data = load_data(config.data.name, **config.data.options)
-    else:
-        data = RunFolder(Path(resume)).read_data()
+    data = RunFolder(Path(resume)).read_data() if resume else load_data(config.data.name, **config.data.options)
     torch.manual_seed(config.seed)
     return build_model(config, data)
 
@@ -112,7 +112,9 @@ def _train(
     latest = folder.checkpoint("latest") if "latest" in folder.saved_checkpoints() else None
     if latest is not None:
         supervisor.load_state_dict(restore(model, latest)["callbacks"][supervisor.state_key])
-    if not supervisor.finished(model):
+    if supervisor.finished(model):
+        log.warning("This run has reached its limit or plateau. To train on, raise the limit or trainer.patience.")
+    else:
         trainer.fit(model, datamodule, ckpt_path=latest, weights_only=True)
     return trainer, supervisor
 

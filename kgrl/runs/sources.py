@@ -1,5 +1,6 @@
 """What a user can pass as data: the name of a dataset, a file or a folder."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,10 @@ if TYPE_CHECKING:
 
 def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
     """Read a dataset. A registered name wins over a file of that name, which `./name` reaches."""
-    source = find_source(source_name(data))
+    name = source_name(data)
+    source = find_source(name)
+    if name in registry.available("dataset") and Path(name).exists():
+        logging.getLogger(__name__).warning("Using the dataset named %s. For the one here, pass ./%s.", name, name)
     return source.load()(source.options.parse(options, "data"))
 
 

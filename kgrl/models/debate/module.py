@@ -92,11 +92,8 @@ class Debate(FactChecker):
         # A true fact's head is seen with one true answer missing. So is a false fact's, or the gap would
         # give the label away, and the opposing agent could just show the right answer.
         rivals = facts.where(labels[:, None], self.negatives.true_rival(facts, fold(keys, 2)))
-        return (
-            FactBatch(facts, labels, keys),
-            weights,
-            self.environment(self.graph, torch.stack([facts, rivals], 1)),
-        )
+        world = self.environment(self.graph, torch.stack([facts, rivals], 1))
+        return FactBatch(facts, labels, keys), weights, world
 
     def judge_losses(self, facts: Tensor, labels: Tensor, arguments: Arguments) -> Tensor:
         """The cross-entropy of the verdicts on each fact."""
