@@ -47,10 +47,13 @@ def test_from_a_users_file_to_arguments_with_names_that_stay_text(cli, write):
 
 
 def test_json_has_one_object_for_each_row(cli, trained, write):
-    asked = write("asked.csv", "Peru,currency,Euro\nNarnia,borders,Italy\nSwitzerland,borders,Italy\n")
-    first, unknown, last = map(json.loads, cli("check", trained.path, "--file", asked, "--json").out.splitlines())
+    asked = write("asked.csv", "Peru,currency,Euro\nNarnia,borders,Italy\nPeru,borders,\nSwitzerland,borders,Italy\n")
+    first, unknown, short, last = map(
+        json.loads, cli("check", trained.path, "--file", asked, "--json").out.splitlines()
+    )
     assert (first["head"], first["known"], last["known"], last["verdict"]) == ("Peru", False, True, True)
     assert "Unknown entity 'Narnia'" in unknown["error"]
+    assert short == {"head": "Peru", "relation": "borders", "tail": "", "error": "The tail is missing."}
     assert last["evidence"][0].keys() == {"side", "weight", "path"}
     assert last["evidence"][0]["path"][0].keys() >= {"head", "relation", "tail", "forward"}
     assert "Unknown entity 'Narnia'" in cli("check", trained.path, "--file", asked).out
@@ -93,6 +96,8 @@ def test_data_show(cli):
         ("fit --set 'trainer.loggers=[{name: os:system}]'", "not a Lightning logger"),
         ("fit --out run --set 'trainer.loggers=[{name: CSVLogger, args: {x: 1}}]'", "Cannot start the logger"),
         ("fit --accelerator cuda --devices 999", "999 CUDA card"),
+        ("fit --max-time 10m", "in seconds or as HH:MM:SS"),
+        ("fit --max-time 0", "above zero"),
         ("fit --max-batchs 3", "--max-batches"),
         ("fit --out RUN", "already exists"),
         ("fit --out short.csv", "already exists"),

@@ -23,7 +23,7 @@ def as_set(facts):
 
 def contents(data):
     splits = [(split.facts.tolist(), split.labels.tolist()) for split in data.splits.values()]
-    return data.entities.ids, data.entities.labels, data.relations.ids, data.presplit, splits
+    return data.entities.ids, data.entities.labels, data.relations.ids, data.given, splits
 
 
 def test_a_split_depends_on_its_seed_and_not_on_line_order_or_repeats(world):
@@ -53,8 +53,25 @@ def test_false_training_facts_are_never_edges_and_held_out_splits_stay_balanced(
 def test_a_test_fact_that_is_also_in_train_is_not_trained_on(caplog):
     data = build_dataset(ROWS, test=ROWS[:50])
     assert not data.graph.contains(data.test.true).any()
-    assert "50 training facts are also" in caplog.text
+    assert "50 facts of train are also" in caplog.text
     assert len(data.valid.true) > 200
+    assert data.answer_graph.num_edges == 2 * (len(ROWS) - 50)  # what was held out for validation comes back
+
+
+def test_a_test_fact_is_not_validated_on():
+    data = build_dataset(ROWS[100:], ROWS[:60], ROWS[50:100])
+    assert (len(data.valid.true), len(data.test.true)) == (50, 50)
+    with pytest.raises(UserError, match="valid split has no true fact of its own"):
+        build_dataset(ROWS[100:], ROWS[:100], ROWS[:100])
+
+
+def test_made_up_false_facts_are_distinct_even_on_a_dense_graph():
+    rng = random.Random(0)
+    data = build_dataset([(str(a), "r", str(b)) for a in range(30) for b in range(30) if a != b and rng.random() < 0.7])
+    false = torch.cat([split.facts[~split.labels] for split in (data.valid, data.test)])
+    assert len(as_set(false)) == len(false) > 100
+    assert (false[:, 0] != false[:, 2]).all()
+    assert not data.answer_graph.contains(false).any()
 
 
 @pytest.mark.parametrize(

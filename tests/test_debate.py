@@ -143,6 +143,15 @@ def test_the_head_of_a_false_fact_also_misses_one_true_answer(world):
         assert torch.equal(actions.rows.ptr.diff() - 1, model.graph.degrees[head] - 1)
 
 
+def test_a_fact_with_no_false_counterpart_teaches_no_prior_while_heads_are_swapped():
+    rows = [(f"a{n}", "is", "thing") for n in range(30)] + [(f"a{n}", "likes", f"a{n % 7}") for n in range(30)]
+    data = build_dataset(rows)
+    model, batch = opinionated(data, {}), FactBatch(*data.train, torch.arange(len(data.train.facts)))
+    paired = (batch.facts[:, 1] == data.relations.find("likes")).tolist()
+    assert model.add_negatives(batch, "head")[1].tolist() == paired * 2
+    assert model.add_negatives(batch, "tail")[1].tolist() == [True] * len(paired) + paired
+
+
 def test_a_fact_gets_the_same_score_with_or_without_itself_and_in_any_batch(world):
     model = opinionated(world, {"hide": "fact", "max_actions": 5})
     facts = world.train.facts[::100]

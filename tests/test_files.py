@@ -68,9 +68,16 @@ def test_columns_are_chosen_by_name_or_position(write):
     named = write("named.csv", "disease,drug,effect\nflu,rest,treats\n")
     assert read_facts(named, ["Drug", "effect", "disease"]) == [("rest", "treats", "flu", True)]
     assert read_facts(write("bare.csv", "a,b,r,0.5\n"), ["1", "3", "2"]) == [("a", "r", "b", True)]
-    assert read_facts(write("both.csv", "h,r,t,new\na,r,b,0\nb,r,c,1\n"), ["1", "2", "3"])[0] == ("a", "r", "b", True)
     with pytest.raises(UserError, match="Did you mean 'drug'"):
         read_facts(named, ["drugs", "effect", "disease"])
+
+
+def test_choosing_columns_never_drops_labels_unasked(write):
+    assert read_facts(write("named.csv", "h,r,t,label\na,r,b,0\n"), ["1", "2", "3"]) == [("a", "r", "b", False)]
+    bare = write("bare.csv", "a,b,r,N\nb,c,r,Y\n")
+    with pytest.raises(UserError, match="does the column '4' say"):
+        read_facts(bare, ["1", "3", "2"])
+    assert [read_facts(bare, ["1", "3", "2", label])[0][3] for label in ("4", "none")] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -89,10 +96,14 @@ def test_columns_are_chosen_by_name_or_position(write):
         ('a,r,b\nb,r,"c\nc,r,d\nd,r,e\n', "line 2: a quote opens here"),
         ("drug,effect,disease\na,r,b\nb,r,c\n", "line 1: .* looks like a header"),
         ("a,predicate,c\na,r,b\nb,r,c\n", "line 1: .* looks like a header"),
-        ("head,relation,tail,correct\na,r,b,yes\nb,r,c,no\n", "does the column 'correct' say which facts are true"),
+        (
+            "head,relation,tail,correct\na,r,b,yes\nb,r,c,no\nc,r,d,\n",
+            "does the column 'correct' say which facts are true",
+        ),
         ("a,b,r\nb,c,r\nc,d,r\nd,a,r\na,c,r\n", "looks like head, tail, relation"),
         ("a,r,b\nhead,relation,tail\nb,r,c\n", "line 2: this header has rows of data above it"),
-        ("head,relation,tail,Tail\na,r,b,c\n", "names a column twice"),
+        ("head,relation,tail,Tail\na,r,b,c\n", "'tail' and 'Tail' could each be the tail"),
+        ("from,relation,to,source\na,r,b,wiki\n", "'from' and 'source' could each be the head"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(write, content, message):

@@ -65,6 +65,12 @@ def test_training_stops_on_a_plateau_and_keeps_the_best(monkeypatch):
     assert kgrl.load(run.path, "latest").model.batches == 10
 
 
+def test_a_diverged_model_is_not_scored_and_not_kept():
+    with pytest.raises(UserError, match="not finite"):
+        kgrl.fit(settings=SMALL | {"model.learning_rate": 1e30}, max_batches=4, out="run")
+    assert not list(Path("run/checkpoints").iterdir())
+
+
 def test_limits():
     assert kgrl.fit(settings=SMALL, max_epochs=2, batch_size=500).metrics["train/batches"] == 8
     assert kgrl.fit(settings=SMALL, max_time=1e-6).metrics["train/batches"] == 1

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -17,6 +18,8 @@ Row = tuple[str, str, str] | tuple[str, str, str, bool]
 
 HELD_OUT_SHARE = 0.1
 HELD_OUT_AT_MOST = 10_000
+_ATTEMPTS = 4  # at a false fact, for each end of a true one
+_FEW = 20
 
 log = logging.getLogger(__name__)
 
@@ -33,47 +36,43 @@ def build_dataset(
     """Make a dataset that does not depend on the order of the rows.
 
     A missing `valid` or `test` is held out from `train`. A split that was given with false facts is kept as
-    it is. Any other gets type-plausible ones, until it has as many false facts as true ones.
+    it is. Any other gets type-plausible ones: as many as it has true facts, where that many can be made.
     """
     rows = [*train, *valid, *test]
     entities = Names("entity", (name for row in rows for name in (row[0], row[2])), entity_labels)
     relations = Names("relation", (row[1] for row in rows), relation_labels)
-    training, *held_out = (_number(split, entities, relations) for split in (train, valid, test))
-    if not training.labels.any():
-        raise UserError("There is no true fact to train on.")
+    given = {"train": train, "valid": valid, "test": test}
+    splits = {name: _number(split, entities, relations) for name, split in given.items()}
+    graph = partial(Graph, num_entities=len(entities), num_relations=len(relations))
 
-    def graph(facts: Tensor) -> Graph:
-        return Graph(facts, len(entities), len(relations))
-
-    known = graph(torch.cat([split.true for split in (training, *held_out)]))
-    false = torch.cat([split.facts[~split.labels] for split in (training, *held_out)])
+    known = graph(torch.cat([split.true for split in splits.values()]))
+    false = torch.cat([split.facts[~split.labels] for split in splits.values()])
     for head, relation, tail in false[known.contains(false)][:1].tolist():
         fact = entities.ids[head], relations.ids[relation], entities.ids[tail]
         raise UserError(f"The fact {fact} is given as both true and false. Keep one of the two rows.")
 
-    training = training.select(_first_of_each(training.facts))
-    seen = graph(torch.cat([split.facts for split in held_out])).contains(training.facts)
-    if seen.any():
-        log.warning("%d training facts are also validation or test facts, and are not trained on.", seen.sum())
-        training = training.select(~seen)
+    splits["train"] = splits["train"].select(_first_of_each(splits["train"].facts))
+    # Benchmarks repeat a few false facts between validation and test, and are scored as they were published.
+    later = {"train": torch.cat([splits["valid"].facts, splits["test"].facts]), "valid": splits["test"].true}
+    for name, facts in later.items():
+        if (seen := graph(facts).contains(splits[name].facts)).any():
+            log.warning("%d facts of %s are also in a later split, and are left out of %s.", seen.sum(), name, name)
+            splits[name] = splits[name].select(~seen)
+    for name, split in splits.items():
+        if (given[name] or name == "train") and not split.labels.any():
+            raise UserError(f"The {name} split has no true fact of its own.")
 
-    negatives = Negatives(known)
-    for index, (name, split) in enumerate(zip(("validation", "test"), held_out, strict=True)):
-        if split.labels.all():  # it holds no false fact, or nothing at all
-            if not len(split.labels):
-                chosen = _hold_out(training, known, len(known.keys) // 2 + len(false), seed)
-                split, training = training.select(chosen), training.select(~chosen)
-            held_out[index] = _balance(split, negatives, seed)
-        if not held_out[index].labels.any():
-            raise UserError(f"There are too few facts to hold some out for {name}. Add facts that share entities.")
-        if held_out[index].labels.all():
-            raise UserError(
-                f"No plausible false fact can be made for {name}: each relation already joins all its heads "
-                "to all its tails. Add facts, or give false ones in a label column."
-            )
-    # A false fact that was made just now may be one that the user gave for training.
-    training = training.select(~graph(torch.cat([split.facts for split in held_out])).contains(training.facts))
-    return Dataset(entities, relations, training, held_out[0], held_out[1], presplit=bool(valid or test))
+    negatives, total = Negatives(known), known.num_edges // 2 + len(false)
+    for name in ("valid", "test"):
+        generate = bool(splits[name].labels.all())  # it holds no false fact, or nothing at all
+        if not given[name]:
+            chosen = _hold_out(splits["train"], known, total, seed)
+            splits[name], splits["train"] = splits["train"].select(chosen), splits["train"].select(~chosen)
+        if generate:
+            taken = torch.cat([split.facts[~split.labels] for split in splits.values()])
+            splits[name] = _balance(splits[name], negatives, taken, seed)
+        _check_size(name, splits[name])
+    return Dataset(entities, relations, **splits, given=tuple(name for name in ("valid", "test") if given[name]))
 
 
 def _number(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
@@ -84,7 +83,7 @@ def _number(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
 
 
 def _first_of_each(facts: Tensor) -> Tensor:
-    """Which of these sorted facts differ from the one before."""
+    """Which facts differ from the one before."""
     return facts.diff(dim=0, prepend=facts[:1] - 1).any(1)
 
 
@@ -106,13 +105,29 @@ def _hold_out(split: Split, graph: Graph, total: int, seed: int) -> Tensor:
     return (free[:-1] & (sizes.cumsum(0) - sizes < wanted))[group]
 
 
-def _balance(split: Split, negatives: Negatives, seed: int) -> Split:
-    true = split.true
-    missing = max(0, 2 * len(true) - len(split.facts))
-    true = true[permutation(len(true), seed)[:missing]]
-    keys = fold(torch.tensor(seed), *true.unbind(1))
-    by_tail, has_tail = negatives.swap_tail(true, keys)
-    by_head, has_head = negatives.swap_head(true, keys)
-    false = by_tail.where(has_tail[:, None], by_head)[has_tail | has_head]
-    labels = torch.zeros(len(false), dtype=torch.bool)
-    return Split(torch.cat([split.facts, false]), torch.cat([split.labels, labels]))
+def _balance(split: Split, negatives: Negatives, taken: Tensor, seed: int) -> Split:
+    """Add false facts that are distinct, are not among `taken`, and do not join an entity to itself."""
+    graph, true = negatives.graph, split.true
+    waiting = true[permutation(len(true), seed)[: max(0, 2 * len(true) - len(split.facts))]]
+    made = true[:0]
+    for attempt, swap in enumerate([negatives.swap_tail] * _ATTEMPTS + [negatives.swap_head] * _ATTEMPTS):
+        false, usable = swap(waiting, fold(torch.tensor(seed), attempt, *waiting.unbind(1)))
+        usable &= false[:, 0] != false[:, 2]
+        usable &= ~Graph(torch.cat([taken, made]), graph.num_entities, graph.num_relations).contains(false)
+        order = fold(torch.tensor(0), *false.unbind(1)).argsort(stable=True)
+        usable[order] &= _first_of_each(false[order])
+        made, waiting = torch.cat([made, false[usable]]), waiting[~usable]
+    return Split(torch.cat([split.facts, made]), torch.cat([split.labels, torch.zeros(len(made), dtype=torch.bool)]))
+
+
+def _check_size(name: str, split: Split) -> None:
+    true, false = int(split.labels.sum()), int((~split.labels).sum())
+    if not true:
+        raise UserError(f"There are too few facts to hold out a {name} split. Add facts that share entities.")
+    if not false:
+        raise UserError(
+            f"No plausible false fact can be made for the {name} split: its relations already join nearly all "
+            "their heads to all their tails. Add facts, or give false ones in a label column."
+        )
+    if min(true, false) < _FEW:
+        log.warning("The %s split has only %d true and %d false facts, so its scores mean little.", name, true, false)

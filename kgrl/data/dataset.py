@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from kgrl.data.tables import canonical
+from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
 
 
@@ -33,8 +34,8 @@ class Dataset:
     train: Split
     valid: Split
     test: Split
-    presplit: bool
-    """The data came with its own validation or test facts."""
+    given: tuple[str, ...]
+    """Which of `valid` and `test` came with the data. The others were held out from its training facts."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -47,19 +48,20 @@ class Dataset:
 
     @cached_property
     def answer_graph(self) -> Graph:
-        """What answering may walk: every true fact, unless the data came already split."""
-        if self.presplit:
-            return self.graph
-        facts = torch.cat([split.true for split in self.splits.values()])
+        """What answering may walk: every true fact but those that came as validation or test facts."""
+        facts = torch.cat([split.true for name, split in self.splits.items() if name not in self.given])
         return Graph(facts, len(self.entities), len(self.relations))
 
-    def number(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
-        """A fact given by ids or labels, as numbers."""
-        head, relation, tail = (
-            name if name in names.numbers else canonical(name).strip()
-            for name, names in ((head, self.entities), (relation, self.relations), (tail, self.entities))
+    def number(self, *fact: str) -> tuple[int, ...]:
+        """A head, a relation and a tail, given by ids or labels, as numbers."""
+        if len(fact) != 3 or not all(isinstance(name, str) for name in fact):
+            raise UserError(f"A fact is three strings: a head, a relation and a tail. This is not: {fact}.")
+        if "" in fact:
+            raise UserError(f"The {('head', 'relation', 'tail')[fact.index('')]} is missing.")
+        return tuple(
+            names.find(name if name in names.numbers else canonical(name).strip())
+            for name, names in zip(fact, (self.entities, self.relations, self.entities), strict=True)
         )
-        return self.entities.find(head), self.relations.find(relation), self.entities.find(tail)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -67,7 +69,7 @@ class Dataset:
         (folder / "names.json").write_text(json.dumps(names, ensure_ascii=False), encoding="utf-8")
         # Each split is an array of (head, relation, tail, truth) rows.
         rows = {name: torch.column_stack(split).int().numpy() for name, split in self.splits.items()}
-        np.savez(folder / "splits.npz", allow_pickle=False, presplit=self.presplit, **rows)
+        np.savez(folder / "splits.npz", allow_pickle=False, given=np.array(self.given, dtype=str), **rows)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -76,4 +78,4 @@ class Dataset:
         with np.load(folder / "splits.npz", allow_pickle=False) as arrays:
             rows = (torch.from_numpy(arrays[name]) for name in ("train", "valid", "test"))
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
-            return cls(entities, relations, train, valid, test, bool(arrays["presplit"]))
+            return cls(entities, relations, train, valid, test, tuple(arrays["given"].tolist()))

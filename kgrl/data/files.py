@@ -1,5 +1,6 @@
 """Facts and names from a user's file or folder."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,9 +15,11 @@ FACT: Columns = {
     "relation": ("predicate", "relationship", "property", "rel", "r", "p"),
     "tail": ("object", "target", "to", "t", "o"),
 }
-_TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes"), True)
-_TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no"), False)
+_TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes", "t", "y"), True)
+_TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no", "f", "n"), False)
 _SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
+
+log = logging.getLogger(__name__)
 
 
 def read_dataset(path: Path, options: FileOptions) -> Dataset:
@@ -25,15 +28,20 @@ def read_dataset(path: Path, options: FileOptions) -> Dataset:
         splits = {split: _read_split(path, stems, options) for split, stems in _SPLITS.items()}
         if not splits["train"]:
             raise UserError(f"{path} holds no train.txt, train.tsv or train.csv.")
+        for split in (split for split in _SPLITS if not splits[split]):
+            log.warning("%s has no %s file, so that split is held out from the training facts.", path, split)
     else:
         splits = {"train": read_facts(path, options.columns, options.encoding)}
-    return build_dataset(
+    data = build_dataset(
         splits["train"],
         splits.get("valid", ()),
         splits.get("test", ()),
         entity_labels=read_labels(Path(options.names), options.encoding) if options.names else None,
         seed=options.split_seed,
     )
+    if options.names and not data.entities.labels:
+        raise UserError(f"{options.names} names no entity of {path}. Its rows must be an id, then a name.")
+    return data
 
 
 def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> list[Row]:
@@ -41,10 +49,10 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     table = read_fact_table(path, columns, encoding)
     if table.guessed:
         _refuse_doubtful_columns(table)
-    if "label" not in table.columns and not columns:
+    if "label" not in table.columns and len(columns or ()) < 4:
         _refuse_unnamed_labels(table)
     labels = table.columns.get("label", ["true"] * len(table.lines))
-    advice = header_advice(FACT) if table.guessed else "If that column holds something else, rename it."
+    advice = header_advice(FACT) if table.guessed else "If that is not the label, end --columns with 'none'."
     for row, label in enumerate(labels):
         if label.lower() not in _TRUTH:
             raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {advice}")
@@ -52,8 +60,11 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
 
 
-def read_fact_table(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> Table:
-    return read_table(path, FACT, {"label": ("truth",)}, columns=columns, encoding=encoding)
+def read_fact_table(path: Path, columns: Sequence[str] | None, encoding: str, gaps: bool = False) -> Table:
+    """A fourth entry of `columns` is the label, or `none` to say that there is none."""
+    if columns and list(columns[3:]) == ["none"]:
+        return read_table(path, FACT, columns=columns[:3], encoding=encoding, gaps=gaps)
+    return read_table(path, FACT, {"label": ("truth",)}, columns=columns, encoding=encoding, gaps=gaps)
 
 
 def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
@@ -82,10 +93,10 @@ def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> lis
 def _refuse_unnamed_labels(table: Table) -> None:
     """Stop before false facts become true because their column has a name that we do not know."""
     for title, cells in table.others.items():
-        if {_TRUTH.get(cell.lower()) for cell in cells} == {True, False}:
+        if {_TRUTH.get(cell.lower()) for cell in cells if cell} == {True, False}:
             raise UserError(
-                f"{table.path}: does the column {title!r} say which facts are true? If so, call it label. "
-                "If not, name the head, relation and tail columns with --columns."
+                f"{table.path}: does the column {title!r} say which facts are true? Pass --columns with the head, "
+                f"relation and tail columns, then {title!r} if it does or 'none' if it does not."
             )
 
 

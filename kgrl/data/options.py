@@ -14,7 +14,7 @@ class DatasetOptions(Options):
 
 class FileOptions(DatasetOptions):
     columns: tuple[str, ...] | None = None
-    """The head, relation, tail and perhaps label columns: names in the header, or positions from 1."""
+    """The head, relation and tail columns, by title or by position from 1. A fourth is the label, or `none`."""
     encoding: str = "utf-8"
     """The encoding of the files."""
     names: str | None = None

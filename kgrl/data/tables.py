@@ -27,7 +27,7 @@ class Table:
     """The line on which each row starts."""
     columns: dict[str, list[str]]
     others: dict[str, list[str]]
-    """The header's other columns."""
+    """The other columns, by title or else by position."""
     guessed: bool
     """Neither a header nor the caller said which column is which, so the usual order was assumed."""
 
@@ -64,12 +64,14 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
+    gaps: bool = False,
 ) -> Table:
     """Read the wanted columns of a file.
 
     The header is the first of the top 20 rows that names every required column; what is above it is a title.
     Without one, columns come in their usual order. `columns` settles both: it gives, in the usual order,
-    either the header's names or the positions (from 1) in a file with no header.
+    either the header's names or the positions (from 1) in a file with no header. An empty cell is an error
+    unless `gaps` allows it.
     """
     wanted = {**required, **(optional or {})}
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
@@ -96,12 +98,13 @@ def read_table(
         if len(cells) > width and (titles or guessed):
             raise _error(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
         for name, position in positions.items():
-            if position >= len(cells) or not cells[position]:
+            if not gaps and (position >= len(cells) or not cells[position]):
                 raise _error(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
 
     def column(position: int) -> list[str]:
         return [cells[position] if position < len(cells) else "" for _, cells in rows]
 
+    titles = titles or [str(position + 1) for position in range(width)]
     others = {title: column(position) for position, title in enumerate(titles) if position not in positions.values()}
     found = {name: column(position) for name, position in positions.items()}
     return Table(path, [line for line, _ in rows], found, others, guessed)
@@ -153,8 +156,8 @@ def _locate_columns(
     """The header's place among the rows, if there is one, and the position of each column that was found."""
     chosen = dict(zip(wanted, columns or (), strict=False))
     if chosen and all(column.isdecimal() and int(column) > 0 for column in chosen.values()):
-        header, _ = _find_header(path, rows, _spellings(wanted, {}), list(wanted)[:required])
-        return header, {name: int(column) - 1 for name, column in chosen.items()}
+        header, named = _find_header(path, rows, _spellings(wanted, {}), list(wanted)[:required])
+        return header, named | {name: int(column) - 1 for name, column in chosen.items()}
     header, positions = _find_header(path, rows, _spellings(wanted, chosen), list(wanted)[: len(chosen) or required])
     if header is None and chosen:
         titles = max((cells for _, cells in rows[:_HEADER_WITHIN]), key=len)
@@ -168,16 +171,19 @@ def _find_header(
 ) -> tuple[int | None, dict[str, int]]:
     for index, (line, cells) in enumerate(rows[:_HEADER_WITHIN]):
         plain = [_plain(cell) for cell in cells]
-        positions = {}
-        for name, names in spellings.items():
-            if found := [spelling for spelling in map(_plain, names) if spelling in plain]:
-                positions[name] = plain.index(found[0])
-        if all(name in positions for name in needed):
-            if any(plain.count(plain[position]) > 1 for position in positions.values()):
-                raise _error(path, line, "the header names a column twice. Rename one of them.")
+        matches = {
+            name: [position for position, title in enumerate(plain) if title == _plain(names[0])]
+            or [position for position, title in enumerate(plain) if title in map(_plain, names)]
+            for name, names in spellings.items()
+        }
+        if all(matches[name] for name in needed):
+            for name, found in matches.items():
+                if len(found) > 1:
+                    rivals = " and ".join(repr(cells[position]) for position in found)
+                    raise _error(path, line, f"{rivals} could each be the {name}. Rename one, or pass --columns.")
             if any(len(above) == len(cells) and all(above) for _, above in rows[:index]):
                 raise _error(path, line, "this header has rows of data above it. Move it to the top.")
-            return index, positions
+            return index, {name: found[0] for name, found in matches.items() if found}
     return None, {}
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kgrl.data.dataset import Dataset, Split
+from kgrl.errors import UserError
 from kgrl.evidence import Evidence, Verdict
 from kgrl.graph import Graph
 from kgrl.metrics.verdicts import ScoredFacts, best_threshold, verdict_metrics
@@ -67,16 +68,21 @@ class FactChecker(Model):
         self.validation_step(batch, batch_idx)
 
     def on_validation_epoch_end(self) -> None:
-        scores, labels = self.scored.compute()
-        self.scored.reset()
+        scores, labels = self._gather()
         if not self.trainer.sanity_checking:
             self.choose_thresholds(scores, labels)
             self._log_metrics(scores, labels, ["val", *(f"val/control/{name}" for name in self.controls)])
 
     def on_test_epoch_end(self) -> None:
+        scores, labels = self._gather()
+        self._log_metrics(scores, labels, ["test", *(f"control/{name}" for name in self.controls)])
+
+    def _gather(self) -> tuple[Tensor, Tensor]:
         scores, labels = self.scored.compute()
         self.scored.reset()
-        self._log_metrics(scores, labels, ["test", *(f"control/{name}" for name in self.controls)])
+        if not scores.isfinite().all():
+            raise UserError(f"Scores are not finite after {self.batches} batches. Try a lower learning rate.")
+        return scores, labels
 
     def _log_metrics(self, scores: Tensor, labels: Tensor, prefixes: list[str]) -> None:
         for prefix, column, threshold in zip(prefixes, scores.T, self.thresholds.tolist(), strict=True):

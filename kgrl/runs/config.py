@@ -5,7 +5,15 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import yaml
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
@@ -32,7 +40,7 @@ class TrainerOptions(Options):
     """Stop after this many batches."""
     max_epochs: PositiveInt | None = None
     """Stop after this many passes over the training examples."""
-    max_time: timedelta | None = None
+    max_time: timedelta | None = Field(None, gt=timedelta(0))
     """Stop after this much training: seconds, or HH:MM:SS."""
     validate_every: PositiveInt | None = None
     """Batches between validations and checkpoints. By default a quarter of an epoch, from 100 to 1,000."""
@@ -57,10 +65,13 @@ class TrainerOptions(Options):
     loggers: tuple[LoggerOptions, ...] = ()
     """Loggers besides CSV. Each has `args` and a `name`: a Lightning logger's, or `module:Class`."""
 
-    @field_validator("max_time", mode="before")
+    @field_validator("max_time", mode="wrap")
     @classmethod
-    def _seconds(cls, value: Any) -> Any:
-        return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value
+    def _duration(cls, value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return parse(float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value)
+        except ValidationError:
+            raise ValueError(f"{value!r} is not a time above zero, in seconds or as HH:MM:SS.") from None
 
     @field_validator("precision", mode="before")
     @classmethod

@@ -68,11 +68,12 @@ class Run:
 
     def check_many(self, facts: Iterable[Sequence[str]]) -> list[Verdict | Unanswered]:
         """One answer for each (head, relation, tail), in order. An unknown name does not stop the others."""
-        rows: list[tuple[int, int, int] | Unanswered] = []
-        for head, relation, tail in facts:
+        rows: list[tuple[int, ...] | Unanswered] = []
+        for fact in facts:
             try:
-                rows.append(self.data.number(head, relation, tail))
+                rows.append(self.data.number(*fact))
             except UserError as error:
+                head, relation, tail, *_ = *map(str, fact), "", "", ""
                 rows.append(Unanswered(head, relation, tail, str(error)))
         verdicts = iter(self._check([row for row in rows if not isinstance(row, Unanswered)]))
         return [row if isinstance(row, Unanswered) else next(verdicts) for row in rows]
@@ -81,10 +82,11 @@ class Run:
         self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
     ) -> list[Verdict | Unanswered]:
         """Judge each row of a TSV or CSV file."""
-        table = read_fact_table(Path(path), FileOptions.parse({"columns": columns}).columns, encoding).columns
+        columns = FileOptions.parse({"columns": columns}).columns
+        table = read_fact_table(Path(path), columns, encoding, gaps=True).columns
         return self.check_many(zip(table["head"], table["relation"], table["tail"], strict=True))
 
-    def _check(self, facts: list[tuple[int, int, int]]) -> list[Verdict]:
+    def _check(self, facts: list[tuple[int, ...]]) -> list[Verdict]:
         if not isinstance(self.model, FactChecker):
             raise UserError(f"The model {self.config.model.name!r} does not check facts.")
         return self.model.check(torch.tensor(facts), self.data.answer_graph) if facts else []

@@ -1,6 +1,7 @@
 """What a user can pass as data: the name of a dataset, a file or a folder."""
 
 import logging
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,7 @@ def find_source(name: str) -> Plugin:
     datasets = registry.available("dataset")
     if name in datasets:
         return datasets[name]
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     if name and path.exists():
 
         def read(options: FileOptions) -> "Dataset":

@@ -87,8 +87,10 @@ class Debate(FactChecker):
         facts = torch.cat([batch.facts, false])
         labels = torch.cat([batch.labels, torch.zeros_like(batch.labels)])
         keys = torch.cat([fold(batch.keys, 1), fold(batch.keys, 2)])
-        # A row with no false counterpart stays in the batch at no weight, so that all ranks do the same work.
-        weights = torch.cat([torch.ones_like(exists), exists & batch.labels]).float()
+        # A false fact that does not exist stays in the batch at no weight, so that all ranks do the same work.
+        # When heads are swapped, so does its true fact: each (relation, tail) must be true as often as false.
+        unpaired = batch.labels & ~exists if swap == "head" else torch.zeros_like(exists)
+        weights = torch.cat([~unpaired, exists & batch.labels]).float()
         # A true fact's head is seen with one true answer missing. So is a false fact's, or the gap would
         # give the label away, and the opposing agent could just show the right answer.
         rivals = facts.where(labels[:, None], self.negatives.true_rival(facts, fold(keys, 2)))
@@ -135,6 +137,14 @@ class Debate(FactChecker):
 
     def earliest_stop(self) -> int:
         return self.options.switch or 2 * self.options.block
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["hide"] = self.hide  # what `auto` chose, which must hold for as long as these weights do
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self.hide = checkpoint["hide"]
 
     # Judging
 
