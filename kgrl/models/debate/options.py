@@ -43,7 +43,7 @@ class DebateOptions(Options):
     """How the judge combines arguments."""
 
     # Training
-    block: PositiveInt = 20
+    block: PositiveInt = 5
     """Batches for which one side trains while the other is frozen. In the first, walks are random."""
     switch: NonNegativeInt | None = None
     """The batch from which only the judge trains, on false facts with a swapped tail. Saved as `switch`."""
@@ -56,9 +56,9 @@ class DebateOptions(Options):
     """A step is credited with the agent's later rewards in the whole `debate`, or in its `argument`."""
     baseline: Literal["other_rollouts", "running_mean", "standardise"] = "other_rollouts"
     """What is subtracted from returns."""
-    entropy: NonNegativeFloat = 0.02
+    entropy: NonNegativeFloat = 0.1
     """The weight of the agents' entropy bonus."""
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 5e-3
     """Adam's, for both sides."""
     max_grad_norm: PositiveFloat = 5.0
     """Where the gradient of each of the three networks is clipped."""
