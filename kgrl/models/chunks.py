@@ -9,7 +9,7 @@ from torch import Tensor
 
 Result = TypeVar("Result")
 
-_CPU_WALKERS = 6400  # more would fall out of the cache
+_CPU_WALKERS = 3200  # more would fall out of the cache
 _CARD_WALKERS = 32_000
 
 
