@@ -25,7 +25,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "debate": Case(400, 0.07, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}),
+    "debate": Case(400, 0.08, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}),
 }
 
 pytestmark = pytest.mark.parametrize("name", registry.available("model"))

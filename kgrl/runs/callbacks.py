@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, cast
 
 from lightning.pytorch import LightningModule, Trainer
@@ -73,12 +74,11 @@ class Supervisor(Checkpoint):
 
     def save(self, trainer: Trainer, name: str) -> None:
         """Call this on every rank. Only the latest checkpoint holds the optimisers."""
-        path = self.folder.checkpoint(name)
-
-        def write(to: Any) -> None:
-            trainer.save_checkpoint(to, weights_only=name != "latest")
-
-        write_whole(path, write) if trainer.is_global_zero else write(path)  # other ranks write nothing
+        path, write = self.folder.checkpoint(name), partial(trainer.save_checkpoint, weights_only=name != "latest")
+        if trainer.is_global_zero:
+            write_whole(path, write)
+        else:
+            write(path)  # takes part in gathering the state, and writes nothing
         trainer.strategy.barrier()
 
     def state_dict(self) -> dict[str, Any]:
