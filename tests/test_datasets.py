@@ -52,7 +52,7 @@ def test_a_benchmark_has_its_published_size(local_only, name):
     train, valid, test = summary["splits"].values()
     counts = summary["entities"], summary["relations"], train["true"], *[*valid.values()][:2], *[*test.values()][:2]
     assert all(published in (None, count) for count, published in zip(counts, PUBLISHED[name], strict=True)), counts
-    assert test["false"] > 0.6 * test["true"]
+    assert test["false"] > 0.75 * test["true"]  # UMLS is too dense for one each
 
 
 @pytest.mark.parametrize(

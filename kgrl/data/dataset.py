@@ -49,8 +49,8 @@ class Dataset:
     @cached_property
     def answer_graph(self) -> Graph:
         """What answering may walk: every true fact but those that came as validation or test facts."""
-        facts = torch.cat([split.true for name, split in self.splits.items() if name not in self.given])
-        return Graph(facts, len(self.entities), len(self.relations))
+        walked = [split.true for name, split in self.splits.items() if name not in self.given]
+        return self.graph if len(walked) == 1 else Graph(torch.cat(walked), len(self.entities), len(self.relations))
 
     def number(self, *fact: str) -> tuple[int, ...]:
         """A head, a relation and a tail, given by ids or labels, as numbers."""

@@ -60,6 +60,11 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
 
 
+def read_false_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> list[Row]:
+    """The rows of a `*_negatives` file."""
+    return [(*row[:3], False) for row in read_facts(path, columns, encoding)]
+
+
 def read_fact_table(path: Path, columns: Sequence[str] | None, encoding: str, gaps: bool = False) -> Table:
     """A fourth entry of `columns` is the label, or `none` to say that there is none."""
     if columns and list(columns[3:]) == ["none"]:
@@ -80,13 +85,12 @@ def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
 def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> list[Row]:
     rows: list[Row] = []
     tables = sorted(file for file in folder.iterdir() if file.suffix.lower() in (".txt", ".tsv", ".csv"))
-    for ending in ("", "_negatives"):
+    for ending, read in (("", read_facts), ("_negatives", read_false_facts)):
         files = [file for file in tables if file.stem.lower() in [stem + ending for stem in stems]]
         if len(files) > 1:
             raise UserError(f"{files[0]} and {files[1]} name the same split. Keep one of them.")
         for file in files:
-            facts = read_facts(file, options.columns, options.encoding)
-            rows += [(*fact[:3], False) for fact in facts] if ending else facts
+            rows += read(file, options.columns, options.encoding)
     return rows
 
 

@@ -17,6 +17,7 @@ from kgrl.models.layers import Linear, linear, mlp, tanh
 class Rows(NamedTuple):
     parent: Tensor  # the row of this agent's previous step; on its first step, the query
     query: Tensor  # which fact of the batch is being debated
+    facts: Tensor  # [row, 3], that fact
     relation: Tensor  # the last relation that either agent took
     entity: Tensor  # where the agent stands
 
@@ -46,7 +47,7 @@ class RandomWalker:
 
 
 class Memory(NamedTuple):
-    facts: Tensor  # [query, 3]
+    queries: int
     gates: Tensor  # [query + relation, 8d], what each [e_s; r_p; e_o], then each r_{t-1}, adds to the gates
     hidden: Tensor  # [row, 2d]
     cell: Tensor  # [row, 2d]
@@ -71,14 +72,14 @@ class Agent(nn.Module):
         query_gates = F.linear(query, self._weights(4, 7), self.gates.bias)
         relation_gates = F.linear(self.relations, self._weights(0, 1))
         zeros = query.new_zeros(len(facts), 2 * self.width)
-        return Memory(facts, torch.cat([query_gates, relation_gates]).to(self.entities.dtype), zeros, zeros)
+        return Memory(len(facts), torch.cat([query_gates, relation_gates]).to(self.entities.dtype), zeros, zeros)
 
     def step(self, memory: Memory, rows: Rows) -> tuple[Tensor, Memory]:
-        head, _, tail = memory.facts[rows.query].unbind(1)
+        head, _, tail = rows.facts.unbind(1)
         here, place = self.tokens.disguise(rows.entity, head, tail).unique(return_inverse=True)
         # This sparse gradient is added to the dense one from `score`, so the sum is dense.
         entity_gates = linear(F.embedding(here, self.entities, sparse=True), self._weights(1, 2))
-        looked_up = torch.stack([rows.query, len(memory.facts) + rows.relation, len(memory.gates) + place], 1)
+        looked_up = torch.stack([rows.query, memory.queries + rows.relation, len(memory.gates) + place], 1)
         gates = F.embedding_bag(looked_up, torch.cat([memory.gates, entity_gates]), mode="sum")
 
         hidden, cell = memory.hidden.index_select(0, rows.parent), memory.cell.index_select(0, rows.parent)

@@ -65,17 +65,18 @@ def play(
             distinct = pad_rows(distinct)  # no walker uses the added rows
             parent = distinct // (num_relations * num_entities)
             query[side] = query[side][parent]
-            rows = Rows(parent, query[side], distinct // num_entities % num_relations, distinct % num_entities)
+            last = distinct // num_entities % num_relations
+            rows = Rows(parent, query[side], facts[query[side]], last, distinct % num_entities)
 
             intent, memory[side] = agents[side].step(memory[side], rows)
             with torch.no_grad():
                 actions = world.actions(rows.query, rows.entity, hub_noise[rows.query, turn, hop])
-                scores = agents[side].score(intent, facts[rows.query], actions)
+                scores = agents[side].score(intent, rows.facts, actions)
                 chosen = actions.rows.sample(scores, row[side], choice_noise[:, turn, hop])
             relation, entity = actions.relation[chosen], actions.target[chosen]
             moves.append((relation, entity))
             if intent.requires_grad:
-                decisions[side].append(Decision(intent, facts[rows.query], actions, row[side], chosen))
+                decisions[side].append(Decision(intent, rows.facts, actions, row[side], chosen))
 
     shape = len(facts), rollouts, turns, rules.hops
     return Arguments(*(torch.stack(field, -1).view(shape) for field in zip(*moves, strict=True))), decisions

@@ -23,14 +23,18 @@ class Judge(nn.Module):
         self.pool = {"sum": torch.sum, "mean": torch.mean}[pooling]
 
     def forward(self, facts: Tensor, arguments: Arguments) -> Tensor:
+        return self.verdicts(self.read(facts, arguments))
+
+    def verdicts(self, read: Tensor) -> Tensor:
         """The verdict of each debate, g(pool of y_n): [query, rollout]."""
-        return self.head(self.pool(self._read(facts, arguments), 2)).squeeze(-1)
+        return self.head(self.pool(read, 2)).squeeze(-1)
 
-    def score_arguments(self, facts: Tensor, arguments: Arguments) -> Tensor:
+    def scores(self, read: Tensor) -> Tensor:
         """The score of each argument alone, t_n = g(y_n): [query, rollout, turn]."""
-        return self.head(self._read(facts, arguments)).squeeze(-1)
+        return self.head(read).squeeze(-1)
 
-    def _read(self, facts: Tensor, arguments: Arguments) -> Tensor:
+    def read(self, facts: Tensor, arguments: Arguments) -> Tensor:
+        """y_n: [query, rollout, turn, width]."""
         head, asked, tail = facts.T[:, :, None, None, None].expand(3, *arguments.entities.shape[:-1], 1)
         relations = torch.cat([arguments.relations, asked], -1)
         entities = torch.cat([self.tokens.disguise(arguments.entities, head, tail), tail], -1)

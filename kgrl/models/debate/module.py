@@ -158,9 +158,9 @@ class Debate(FactChecker):
     def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
         def report(some: Tensor, arguments: Arguments) -> list[tuple[float, list[Evidence]]]:
             # An argument's weight is what it adds to the judge's opinion of the fact with no argument.
-            unargued = self.judge.score_arguments(some, silence(some, graph.stay, self.options))
-            weights = self.judge.score_arguments(some, arguments) - unargued
-            scores = self.judge(some, arguments).mean(1).tolist()
+            read, unargued = self.judge.read(some, arguments), silence(some, graph.stay, self.options)
+            weights = self.judge.scores(read) - self.judge.scores(self.judge.read(some, unargued))
+            scores = self.judge.verdicts(read).mean(1).tolist()
             return list(zip(scores, transcripts(self.data, some, arguments, weights), strict=True))
 
         return list(chain.from_iterable(self._debate(facts, graph, report)))
@@ -179,7 +179,7 @@ class Debate(FactChecker):
         return Environment(graph, *hidden_with(graph, hidden, self.hide), self.options.max_actions)
 
     def _episodes(self, facts: Tensor, arguments: Arguments) -> Episodes:
-        scores = self.judge.score_arguments(facts, arguments).float()
+        scores = self.judge.scores(self.judge.read(facts, arguments)).float()
         head, asked, tail = facts.repeat_interleave(scores[0].numel(), 0).unbind(1)
         stance = scores.new_tensor([1, -1]).repeat(scores.numel() // 2)
         walks = arguments.relations.flatten(0, 2), arguments.entities.flatten(0, 2)

@@ -30,14 +30,13 @@ class Benchmark:
 
     def __call__(self, options: DatasetOptions) -> "Dataset":
         from kgrl.data.building import build_dataset
-        from kgrl.data.files import read_facts
+        from kgrl.data.files import read_facts, read_false_facts
 
         splits = []
         for split in ("train", self.valid, "test"):
             rows = read_facts(_file(f"{self.folder}/{split}.txt"))
             if self.negatives and split != "train":
-                false = read_facts(_file(f"{self.folder}/{split}_negatives.txt"))
-                rows += [(*row[:3], False) for row in false]
+                rows += read_false_facts(_file(f"{self.folder}/{split}_negatives.txt"))
             splits.append(rows)
         entities, relations = _if_available(self.entity_labels), _if_available(self.relation_labels)
         return build_dataset(*splits, entity_labels=entities, relation_labels=relations, seed=options.split_seed)
