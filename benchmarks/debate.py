@@ -2,6 +2,7 @@
 
     python benchmarks/debate.py debate-r2d2-wn18rr-paper     # a recipe: untrained agents
     python benchmarks/debate.py runs/debate-r2d2-wn18rr      # a run: its trained agents
+    python benchmarks/debate.py RUN cuda                     # on a card
 
 Run it on an idle machine. The ratios hold only for the released sizes, on the machine in docs/results.md.
 """
@@ -39,7 +40,7 @@ class Stopwatch(Callback):
         self.last = now
 
 
-def main(source):
+def main(source, accelerator="cpu"):
     run = kgrl.load(source) if Path(source).is_dir() else None
     config = run.config if run else configure(source)
     data = run.data if run else kgrl.load_data(config.data.name, **config.data.options)
@@ -48,22 +49,24 @@ def main(source):
     if run:
         model.load_state_dict(run.model.state_dict())
 
-    facts = data.valid.facts[torch.randperm(len(data.valid.facts))[:FACTS]]
+    facts = data.valid.facts[torch.randperm(len(data.valid.facts))[:FACTS]].to(accelerator)
+    graph = data.graph.to(facts.device)
     with torch.inference_mode():
+        model.to(accelerator).score(facts[:100], graph)
         start = time.perf_counter()
-        model.score(facts, data.graph)
+        model.score(facts, graph).cpu()
         rate = len(facts) / (time.perf_counter() - start)
 
-    watch, options = Stopwatch(), TrainerOptions(accelerator="cpu", progress=False)
+    watch, options = Stopwatch(), TrainerOptions(accelerator=accelerator, progress=False)
     with quiet_lightning():
         trainer = build_trainer(options, watch, logger=False, max_steps=BLOCK * BLOCKS, limit_val_batches=0)
-        trainer.fit(model, model.data_module(data, config.trainer.batch_size))
+        trainer.fit(model, model.data_module(config.trainer.batch_size))
     judge, agents = median(watch.seconds["judge"]), median(watch.seconds["agents"])
 
     print(f"judge batch {judge:.3f} s + agent batch {agents:.3f} s = {judge + agents:.3f} s")
     print(f"{rate:.0f} facts scored a second, at {model.options.test_rollouts} rollouts")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
-    if config.data.name in REFERENCE:
+    if config.data.name in REFERENCE and accelerator == "cpu":
         seconds, scored = REFERENCE[config.data.name]
         print(f"against the reference: training {seconds / (judge + agents):.0f}x, scoring {rate / scored:.0f}x")
 

@@ -14,7 +14,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], section: str = "") -> Self:
+    def parse(cls, values: Mapping[str, Any] | Self, section: str = "") -> Self:
         """Check a user's values. `section` is where they stand in the configuration, such as `model`."""
         try:
             return cls.model_validate(values)

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import threading
 from functools import partial
@@ -67,6 +68,58 @@ def test_readable_names_and_hiding(local_only, name, entity, label, hide):
     data = kgrl.load_data(name)
     assert data.entities.labels[entity] == label
     assert choose_hiding(data) == hide
+
+
+@pytest.mark.parametrize(
+    ("name", "tasks", "facts", "tested"),
+    [("nell-995", 12, 154213, (3992, 19931)), ("fb15k-237", 10, 310116, (4386, 39574))],
+)
+def test_deeppath_keeps_its_lists_and_its_answers_out_of_training(local_only, name, tasks, facts, tested):
+    data = kgrl.load_data(f"deeppath-{name}")
+    assert (len(data.tasks), data.graph_of(*data.splits).num_edges // 2) == (tasks, facts)
+    assert (int(data.test.labels.sum()), int((~data.test.labels).sum())) == tested
+    assert not data.graph.contains(torch.cat([data.valid.true, data.test.true])).any()
+    assert not data.graph_of(*data.splits).contains(data.train.facts[~data.train.labels]).any()
+    heads = [{(head, relation) for head, relation, _ in split.facts.tolist()} for split in (data.train, data.valid)]
+    assert heads[0].isdisjoint(heads[1])
+
+
+# AttnPath's table of mean selection and replacement rates, in percent.
+DIFFICULTY = {
+    "nell-995": {
+        "concept:athletehomestadium": (32.4, 0.0),
+        "concept:athleteplaysforteam": (42.5, 5.6),
+        "concept:athleteplaysinleague": (34.9, 0.3),
+        "concept:athleteplayssport": (60.9, 0),
+        "concept:organizationheadquarteredincity": (42.6, 25.0),
+        "concept:organizationhiredperson": (24.9, 18.2),
+        "concept:personborninlocation": (34.7, 16.4),
+        "concept:personleadsorganization": (32.6, 36.9),
+        "concept:teamplayssport": (19.9, 0),
+        "concept:worksfor": (45.6, 27.7),
+    },
+    "fb15k-237": {
+        "/film/director/film": (7.5, 11.9),
+        "/film/film/language": (3.7, 0.1),
+        "/film/film/written_by": (2.6, 4.3),
+        "/location/capital_of_administrative_division/capital_of."
+        "/location/administrative_division_capital_relationship/administrative_division": (8.8, 16.1),
+        "/music/artist/origin": (3.0, 1.5),
+        "/organization/organization_founder/organizations_founded": (4.2, 1.3),
+        "/people/person/nationality": (4.6, 0.1),
+        "/people/person/place_of_birth": (3.7, 1.6),
+        "/sports/sports_team/sport": (6.7, 0),
+        "/tv/tv_program/languages": (5.3, 0.3),
+    },
+}
+
+
+@pytest.mark.parametrize("name", DIFFICULTY)
+def test_difficulty_gives_the_published_table(local_only, cli, name):
+    rows = map(json.loads, cli("data", "difficulty", name, "--all-splits", "--json").out.splitlines())
+    found = {row["relation"]: (100 * row["mean_selection_rate"], 100 * row["mean_replacement_rate"]) for row in rows}
+    for relation, published in DIFFICULTY[name].items():
+        assert found[relation] == pytest.approx(published, abs=0.051)
 
 
 def test_world_states_facts_that_anyone_can_judge(world):

@@ -18,6 +18,7 @@ from kgrl.runs.config import merge
 class Case(NamedTuple):
     batches: int
     """Enough, with default options, to beat the controls on `world`..."""
+    metric: str
     margin: float
     """...by this much."""
     brief: dict
@@ -25,7 +26,11 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "debate": Case(400, 0.08, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}),
+    "attnpath": Case(50, "mrr", 0.4, {"encoder": {"epochs": 1}, "episodes": 340, "rewards": {"diversity": 0.1}}),
+    "embedding": Case(200, "mrr", 0.2, {"encoder": {"name": "conve", "width": 20, "channels": 2}, "negatives": 16}),
+    "debate": Case(
+        400, "roc_auc", 0.08, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}
+    ),
 }
 
 pytestmark = pytest.mark.parametrize("name", registry.available("model"))
@@ -33,7 +38,13 @@ pytestmark = pytest.mark.parametrize("name", registry.available("model"))
 
 def brief(name, **trainer):
     """A recipe in which an epoch is 16 batches."""
-    trainer = {"max_batches": 40, "validate_every": 8, "batch_size": 128, "patience": None} | trainer
+    trainer = {
+        "max_batches": 40,
+        "validate_every": 8,
+        "batch_size": 128,
+        "patience": None,
+        "max_epochs": None,
+    } | trainer
     recipe = Path("brief.yaml")
     values = merge({"model": name, "trainer.accelerator": "cpu"}, {"model": CASES[name].brief, "trainer": trainer})
     recipe.write_text(yaml.safe_dump(values))
@@ -54,7 +65,7 @@ def assert_identical(first, second):
 
 def test_it_learns_on_world(name):
     run = kgrl.fit(model=name, max_batches=CASES[name].batches)
-    metric = run.model.monitor.removeprefix("val")
+    metric = f"/{CASES[name].metric}"
     controls = [value for key, value in run.metrics.items() if key.startswith("control/") and key.endswith(metric)]
     assert run.metrics[f"test{metric}"] > max(controls) + CASES[name].margin
 
@@ -112,7 +123,15 @@ def test_it_resumes_exactly_with_a_larger_budget(name):
     assert_identical(weights("short", "latest"), weights(whole.path, "latest"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
-def test_a_run_from_a_card_opens_on_a_cpu(name):
-    run = kgrl.fit(brief(name), accelerator="cuda")
-    assert kgrl.load(run.path).test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=0.01)
+CARD = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card"))
+
+
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+@pytest.mark.parametrize("accelerator", ["cpu", CARD])
+def test_a_run_from_any_device_and_precision_opens_on_a_cpu(name, accelerator, precision):
+    run = kgrl.fit(brief(name, max_batches=16), accelerator=accelerator, precision=precision)
+    opened = kgrl.load(run.path)
+    assert opened.test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=0.01)
+    on_cpu = opened.check("Italy", "currency", "Euro")
+    opened.model.to(accelerator)
+    assert opened.check("Italy", "currency", "Euro").probability == pytest.approx(on_cpu.probability, abs=0.01)

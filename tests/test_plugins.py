@@ -1,12 +1,12 @@
 import pytest
 import torch
+from kgrl.extend.weights import Weighted
 
 import kgrl
 from kgrl import UserError
 from kgrl.data.building import build_dataset
 from kgrl.extend import Options, Plugin, registry
 from kgrl.extend.rewards import Episodes, Rewards, RewardShaper
-from kgrl.extend.weights import Weighted
 
 
 class StayOptions(Options):

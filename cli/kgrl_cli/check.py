@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import kgrl
 from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, RunPath
-from kgrl_cli.output import print_json, print_text
+from kgrl_cli.output import print_answers
 
 
 def check(
@@ -19,9 +19,7 @@ def check(
     checkpoint: Checkpoint = "best",
     json: Json = False,
 ) -> None:
-    """Judge a fact, and show the arguments for and against."""
-    from kgrl.evidence.terminal import render
-
+    """Judge a fact, and show the evidence for and against."""
     if len(fact or ()) != (0 if file else 3):
         raise kgrl.UserError("Give either HEAD RELATION TAIL, with quotes around a name that has spaces, or --file.")
     opened = kgrl.load(run, checkpoint)
@@ -29,9 +27,4 @@ def check(
         answers = opened.check_file(file, columns=columns, encoding=encoding or "utf-8")
     else:
         answers = [opened.check(*fact or ())]
-    for number, answer in enumerate(answers):
-        if json:
-            print_json(answer.to_json())
-        else:
-            print("\n" if number else "", end="")
-            print_text(render(answer))
+    print_answers(answers, json)

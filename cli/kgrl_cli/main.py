@@ -7,7 +7,7 @@ import sys
 import typer
 
 from kgrl.errors import UserError
-from kgrl_cli import check, data, fit, listing, test
+from kgrl_cli import check, complete, data, fit, listing, rules, test
 
 app = typer.Typer(
     help="Reason over a knowledge graph, and see the evidence behind each answer.",
@@ -18,12 +18,15 @@ app = typer.Typer(
 app.command()(fit.fit)
 app.command()(test.test)
 app.command()(check.check)
+app.command()(complete.complete)
+app.command()(rules.rules)
 app.command("list")(listing.list_)
 app.add_typer(data.app, name="data")
 
 
 def main() -> None:
     logging.getLogger("kgrl").handlers = [logging.StreamHandler()]
+    logging.getLogger("kgrl").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:

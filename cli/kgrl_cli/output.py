@@ -15,6 +15,17 @@ def print_text(text: Any) -> None:
     Console(soft_wrap=True, markup=False, highlight=False, emoji=False).print(text)
 
 
+def print_answers(answers: Iterable[Any], as_json: bool) -> None:
+    from kgrl.evidence.terminal import render
+
+    for number, answer in enumerate(answers):
+        if as_json:
+            print_json(answer.to_json())
+        else:
+            print("\n" if number else "", end="")
+            print_text(render(answer))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
@@ -29,13 +40,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_metrics(metrics: Mapping[str, float]) -> None:
-    """A row for each split and each control, and a column for each metric."""
-    rows: dict[str, dict[str, str]] = {}
+    """A column for each split and each control, and a row for each metric."""
+    groups: dict[str, dict[str, str]] = {}
     for key, value in metrics.items():
         group, _, metric = key.rpartition("/")
         if group != "train":
-            rows.setdefault(group, {})[metric] = f"{value:.3f}"
-    if "test" in rows:  # the controls of the validation split would only crowd it
-        rows = {group: row for group, row in rows.items() if not group.startswith("val/")}
-    columns = list(dict.fromkeys(metric for row in rows.values() for metric in row))
-    print_table(["", *columns], ([group, *(row.get(name, "") for name in columns)] for group, row in rows.items()))
+            groups.setdefault(group, {})[metric] = f"{value:.3f}"
+    if "test" in groups:  # the controls of the validation split would only crowd it
+        groups = {name: group for name, group in groups.items() if not name.startswith("val/")}
+    names = dict.fromkeys(metric for group in groups.values() for metric in group)
+    print_table(["", *groups], ([name, *(group.get(name, "") for group in groups.values())] for name in names))

@@ -42,7 +42,7 @@ def build_dataset(
     entities = Names("entity", (name for row in rows for name in (row[0], row[2])), entity_labels)
     relations = Names("relation", (row[1] for row in rows), relation_labels)
     given = {"train": train, "valid": valid, "test": test}
-    splits = {name: _number(split, entities, relations) for name, split in given.items()}
+    splits = {name: number_rows(split, entities, relations) for name, split in given.items()}
     graph = partial(Graph, num_entities=len(entities), num_relations=len(relations))
 
     known = graph(torch.cat([split.true for split in splits.values()]))
@@ -72,10 +72,11 @@ def build_dataset(
             taken = torch.cat([split.facts[~split.labels] for split in splits.values()])
             splits[name] = _balance(splits[name], negatives, taken, seed)
         _check_size(name, splits[name])
-    return Dataset(entities, relations, **splits, given=tuple(name for name in ("valid", "test") if given[name]))
+    came_split = tuple(name for name in ("valid", "test") if given[name])
+    return Dataset(entities, relations, splits["train"], splits["valid"], splits["test"], came_split)
 
 
-def _number(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
+def number_rows(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
     entity, relation = entities.numbers, relations.numbers
     numbers = sorted((entity[row[0]], relation[row[1]], entity[row[2]], all(row[3:])) for row in rows)
     table = torch.tensor(numbers, dtype=torch.long).view(-1, 4)

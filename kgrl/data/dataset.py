@@ -36,32 +36,49 @@ class Dataset:
     test: Split
     given: tuple[str, ...]
     """Which of `valid` and `test` came with the data. The others were held out from its training facts."""
+    tasks: tuple[int, ...] = ()
+    """The relations that are asked about, if the data lists candidates for a few. Otherwise all are."""
 
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
         """What fitting and testing may walk: the true training facts."""
-        return Graph(self.train.true, len(self.entities), len(self.relations))
+        return self.graph_of("train")
 
-    @cached_property
+    @property
     def answer_graph(self) -> Graph:
         """What answering may walk: every true fact but those that came as validation or test facts."""
-        walked = [split.true for name, split in self.splits.items() if name not in self.given]
-        return self.graph if len(walked) == 1 else Graph(torch.cat(walked), len(self.entities), len(self.relations))
+        return self.graph_of(*(name for name in self.splits if name not in self.given))
+
+    def graph_of(self, *splits: str) -> Graph:
+        """The true facts of these splits."""
+        if splits not in self._graphs:
+            facts = torch.cat([self.splits[name].true for name in splits])
+            self._graphs[splits] = Graph(facts, len(self.entities), len(self.relations))
+        return self._graphs[splits]
+
+    @cached_property
+    def _graphs(self) -> dict[tuple[str, ...], Graph]:
+        return {}
 
     def number(self, *fact: str) -> tuple[int, ...]:
         """A head, a relation and a tail, given by ids or labels, as numbers."""
-        if len(fact) != 3 or not all(isinstance(name, str) for name in fact):
-            raise UserError(f"A fact is three strings: a head, a relation and a tail. This is not: {fact}.")
+        _check_row(fact)
         if "" in fact:
             raise UserError(f"The {('head', 'relation', 'tail')[fact.index('')]} is missing.")
-        return tuple(
-            names.find(name if name in names.numbers else canonical(name).strip())
-            for name, names in zip(fact, (self.entities, self.relations, self.entities), strict=True)
-        )
+        return tuple(map(look_up, (self.entities, self.relations, self.entities), fact))
+
+    def number_query(self, *fact: str) -> tuple[int, ...]:
+        """A fact with `?` or nothing at one end, as a source and a relation. `r + R` asks for the head of `r`."""
+        _check_row(fact)
+        no_head, no_tail = (name.strip() in ("", "?") for name in fact[::2])
+        if no_head == no_tail:
+            raise UserError("Put '?' in place of either the head or the tail. Quote it, or the shell may expand it.")
+        source, relation, _ = self.number(end := fact[2 * no_head], fact[1], end)
+        return source, relation + no_head * len(self.relations)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -69,7 +86,8 @@ class Dataset:
         (folder / "names.json").write_text(json.dumps(names, ensure_ascii=False), encoding="utf-8")
         # Each split is an array of (head, relation, tail, truth) rows.
         rows = {name: torch.column_stack(split).int().numpy() for name, split in self.splits.items()}
-        np.savez(folder / "splits.npz", allow_pickle=False, given=np.array(self.given, dtype=str), **rows)
+        about = {"given": np.array(self.given, dtype=str), "tasks": np.array(self.tasks, dtype=int)}
+        np.savez(folder / "splits.npz", allow_pickle=False, **about, **rows)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -78,4 +96,15 @@ class Dataset:
         with np.load(folder / "splits.npz", allow_pickle=False) as arrays:
             rows = (torch.from_numpy(arrays[name]) for name in ("train", "valid", "test"))
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
-            return cls(entities, relations, train, valid, test, tuple(arrays["given"].tolist()))
+            given, tasks = (tuple(arrays[name].tolist()) for name in ("given", "tasks"))
+            return cls(entities, relations, train, valid, test, given, tasks)
+
+
+def look_up(names: Names, name: str) -> int:
+    """The number of a name as a user typed it."""
+    return names.find(name if name in names.numbers else canonical(name).strip())
+
+
+def _check_row(fact: tuple[str, ...]) -> None:
+    if len(fact) != 3 or not all(isinstance(name, str) for name in fact):
+        raise UserError(f"A fact is three strings: a head, a relation and a tail. This is not: {fact}.")

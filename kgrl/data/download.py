@@ -3,7 +3,13 @@
 import os
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from kgrl.errors import UserError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("KGRL_CACHE") or user_cache_path("kgrl")).expanduser()
 
 
 def locate(name: str, url: str, sha256: str | None) -> Path:
@@ -14,7 +20,7 @@ def locate(name: str, url: str, sha256: str | None) -> Path:
     import pooch  # slow to import, and most commands download nothing
     from filelock import FileLock
 
-    path = Path(os.environ.get("KGRL_CACHE") or pooch.os_cache("kgrl")) / name
+    path = cache_folder() / name
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):  # every rank runs the whole command

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from kgrl.data.dataset import Dataset
 from kgrl.graph import Graph
-from kgrl.graph.noise import permutation
+from kgrl.graph.noise import fold, permutation
 
-Hide = Literal["fact", "mirror", "pair"]
-"""The fact alone; its mirror image (tail, relation, head) too; or all that joins its two entities."""
+Hide = Literal["fact", "mirror", "half_mirror", "pair"]
+"""The fact alone; its mirror image (tail, relation, head) too, always or for half of the facts; or all that
+joins its two entities."""
 
 
 def hidden_with(graph: Graph, facts: Tensor, hide: Hide) -> tuple[Tensor, Tensor]:
@@ -22,6 +23,9 @@ def hidden_with(graph: Graph, facts: Tensor, hide: Hide) -> tuple[Tensor, Tensor
         return links, query[row]
     if hide == "mirror":
         return torch.cat([facts, facts.flip(1)]), query.repeat(2)
+    if hide == "half_mirror":
+        alone = fold(facts[:, 0], facts[:, 2]) % 2 == 0
+        return torch.cat([facts, facts.where(alone[:, None], facts.flip(1))]), query.repeat(2)
     return facts, query
 
 

@@ -1,11 +1,13 @@
 """Answers and their evidence, in the user's own names."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 if TYPE_CHECKING:
     from kgrl.data.dataset import Dataset
+
+ASKED = "?"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Evidence:
     weight: float
     """In log-odds. Above zero it speaks for the fact, whichever side brought it up."""
     path: tuple[Step, ...]
+    rule: str | None = None
+    """The learnt rule that the path matches, if the model has rules."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,58 @@ class Verdict(Fact):
     known: bool
     """The graph holds this fact. It was judged without itself."""
     evidence: tuple[Evidence, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    label: str
+    probability: float
+    evidence: tuple[Evidence, ...]
+
+    @classmethod
+    def named(cls, data: "Dataset", entity: int, probability: float, evidence: Iterable[Evidence]) -> Self:
+        return cls(data.entities.ids[entity], data.entities.label(entity), probability, tuple(evidence))
+
+
+@dataclass(frozen=True)
+class Completion:
+    query: Fact
+    """With `?` at the end that was asked for."""
+    answers: tuple[Answer, ...]
+    note: str | None
+    """Why there are no answers, or why they deserve little trust."""
+
+    @classmethod
+    def named(cls, data: "Dataset", query: Sequence[int], answers: Iterable[Answer], note: str | None) -> Self:
+        backward, relation = divmod(query[1], len(data.relations))
+        asked = "head" if backward else "tail"
+        fact = replace(Fact.named(data, (query[0], relation, query[0])), **{asked: ASKED, f"{asked}_label": ASKED})
+        return cls(fact, tuple(answers), note)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A sequence of relations that leads from the head of a relation to its tail."""
+
+    relation: str
+    relation_label: str
+    rule: str
+    weight: float
+    """What a match adds to the score of a training fact, on average."""
+    support: int
+    """How many of the training facts that were tried it predicts."""
+    facts: int
+    """How many were tried."""
+    confidence: float
+    """The share of its predictions that are true, for the heads of those facts."""
+    example: tuple[Step, ...]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,10 +1,12 @@
 """Answers as styled text. Names are never read as markup, and never reach the terminal as control codes."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from rich.text import Text
 
-from kgrl.evidence.records import Evidence, Unanswered, Verdict
+from kgrl.evidence.records import Completion, Evidence, Fact, Rule, Step, Unanswered, Verdict
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # with those that reorder text
 _COLOURS = {"for": "green", "against": "red"}
@@ -14,38 +16,57 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def render(answer: Verdict | Unanswered) -> Text:
+def render(answer: Verdict | Completion | Unanswered) -> Text:
     if isinstance(answer, Unanswered):
         fact = printable(f"{answer.head} {answer.relation} {answer.tail}")
         return Text.assemble((fact, "bold"), "\n", (printable(answer.error), "yellow"))
-    fact_line = Text(" ", "bold").join(
-        [
-            _name(answer.head_label, answer.head),
-            _name(answer.relation_label, answer.relation),
-            _name(answer.tail_label, answer.tail),
-        ]
-    )
-    verdict = Text.assemble(
+    return Text("\n").join(_verdict(answer) if isinstance(answer, Verdict) else _completion(answer))
+
+
+def render_rules(rules: Iterable[Rule]) -> Text:
+    lines = []
+    for (id_, label), listed in groupby(rules, lambda rule: (rule.relation, rule.relation_label)):
+        lines += [Text(), Text.assemble("X ", _name(label, id_), " Y", style="bold")]
+        lines.append(Text("  weight    support  confidence  rule, and an example", "dim"))
+        for rule in listed:
+            figures = f"  {rule.weight:+6.2f}  {f'{rule.support}/{rule.facts}':>9}  {rule.confidence:10.2f}  "
+            lines += [Text(figures + printable(rule.rule)), Text.assemble(" " * len(figures), _path(rule.example))]
+    return Text("\n").join(lines[1:])
+
+
+def _verdict(answer: Verdict) -> Iterator[Text]:
+    yield _fact(answer)
+    yield Text.assemble(
         ("TRUE", "bold green") if answer.verdict else ("FALSE", "bold red"),
         f"  probability {answer.probability:.2f}",
         ("  (in the graph, and judged without itself)" if answer.known else "", "dim"),
     )
-    lines = [fact_line, verdict]
     for side, colour in _COLOURS.items():
-        arguments = [_argument(evidence) for evidence in answer.evidence if evidence.side == side]
-        lines += [
-            Text(),
-            Text(side.capitalize(), f"bold {colour}"),
-            *(arguments or [Text("  no argument", "dim")]),
-        ]
-    return Text("\n").join(lines)
+        yield from (Text(), Text(side.capitalize(), f"bold {colour}"))
+        yield from [_evidence(each) for each in answer.evidence if each.side == side] or [Text("  no path", "dim")]
 
 
-def _argument(evidence: Evidence) -> Text:
-    first = evidence.path[0]
-    line = Text(f"  {evidence.weight:+6.2f}  ")
-    line.append(printable(first.head_label if first.forward else first.tail_label))
-    for step in evidence.path:
+def _completion(completion: Completion) -> Iterator[Text]:
+    yield _fact(completion.query)
+    if completion.note:
+        yield Text(completion.note, "yellow")
+    for answer in completion.answers:
+        yield Text.assemble(f"{answer.probability:.3f}  ", _name(answer.label, answer.answer), style="bold")
+        yield from (Text.assemble("     ", _evidence(each)) for each in answer.evidence)
+
+
+def _fact(fact: Fact) -> Text:
+    names = (fact.head_label, fact.head), (fact.relation_label, fact.relation), (fact.tail_label, fact.tail)
+    return Text(" ", "bold").join(_name(*name) for name in names)
+
+
+def _evidence(evidence: Evidence) -> Text:
+    return Text.assemble(f"  {evidence.weight:+6.2f}  ", _path(evidence.path))
+
+
+def _path(steps: Sequence[Step]) -> Text:
+    line = Text(printable(steps[0].head_label if steps[0].forward else steps[0].tail_label))
+    for step in steps:
         relation = printable(step.relation_label)
         line.append(f" -{relation}-> " if step.forward else f" <-{relation}- ", "cyan")
         line.append(_name(step.tail_label, step.tail) if step.forward else _name(step.head_label, step.head))

@@ -1,24 +1,93 @@
 """The two kinds of encoder. Both register through `kgrl_encoders`."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+
+from kgrl.data.dataset import Dataset
+from kgrl.errors import UserError
+from kgrl.extend import registry
+from kgrl.extend.choices import EncoderChoice
+from kgrl.options import Options
 
 
-@runtime_checkable
-class GraphEncoder(Protocol):
+class GraphEncoder(nn.Module):
+    """Vectors for entities and relations, and a score for facts. A subclass must give the first three methods.
+
+    A *query* is a row of (source, relation) that asks for a target. As in `Graph`, relation `r + R` asks for
+    the head of `r`.
+    """
+
+    bounded: ClassVar[bool] = False
+    """Scores cannot grow far apart, so a softmax over them needs a temperature."""
+
+    def __init__(self, data: Dataset, options: Options) -> None:
+        super().__init__()
+        self.options = options
+        self.num_entities, self.num_relations = len(data.entities), len(data.relations)
+        self.calibration = nn.Buffer(torch.tensor([1.0, 0.0]))  # from scores to log-odds: a slope and a bias
+
     def entity_vectors(self) -> Tensor:
         """[entities, width]."""
+        raise NotImplementedError
 
     def relation_vectors(self) -> Tensor:
         """[relations, width]."""
+        raise NotImplementedError
 
     def score(self, facts: Tensor) -> Tensor:
         """[..., 3] -> [...]. A likelier fact scores higher."""
+        raise NotImplementedError
+
+    def inverse_vectors(self) -> Tensor:
+        """[relations, width], for each relation walked backwards."""
+        return -self.relation_vectors()
+
+    def projection(self) -> tuple[Tensor, Tensor]:
+        """Relation `r` sees entity `e` as `vector[e] + lengths[e] * directions[r]`. Gives lengths and directions."""
+        relations = self.relation_vectors()
+        return relations.new_zeros(self.num_entities), torch.zeros_like(relations)
+
+    def penalty(self, facts: Tensor) -> Tensor | float:
+        """What to add to the loss of a batch of `[rows, 3]` facts."""
+        return 0.0
+
+    def ask(self, queries: Tensor) -> Tensor:
+        """[..., 2] -> [..., any]: all that `match` needs to know of a query. Override both to be faster."""
+        return queries
+
+    def match(self, asked: Tensor, targets: Tensor) -> Tensor:
+        """Score each of `[group, query, any]` against its group's `[group, target]`: [group, query, target]."""
+        source, relation, target = torch.broadcast_tensors(asked[..., :1], asked[..., 1:], targets[:, None])
+        forward = relation < self.num_relations
+        ends = source.where(forward, target), target.where(forward, source)
+        return self.score(torch.stack([ends[0], relation % self.num_relations, ends[1]], -1))
+
+    def log_odds(self, facts: Tensor) -> Tensor:
+        """[..., 3] -> [...], where a fact is as likely to be true as to have a plausible wrong tail."""
+        return self.calibration[0] * self.score(facts) + self.calibration[1]
 
     def probability(self, facts: Tensor) -> Tensor:
-        """[..., 3] -> [...], between 0 and 1."""
+        return self.log_odds(facts).sigmoid()
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen encoder keeps its dropout off and its statistics fixed, whatever the model around it does."""
+        return super().train(mode and any(parameter.requires_grad for parameter in self.parameters()))
+
+    def edge_vectors(self) -> Tensor:
+        """[2 * relations, width], numbered as in `Graph`."""
+        return torch.cat([self.relation_vectors(), self.inverse_vectors()])
+
+
+def build_graph_encoder(choice: EncoderChoice, data: Dataset) -> GraphEncoder:
+    """A new encoder, with random weights."""
+    plugin = registry.find("encoder", choice.name)
+    encoder = plugin.load()(data, plugin.options.parse(choice.options))
+    if not isinstance(encoder, GraphEncoder):
+        raise UserError(f"{choice.name!r} is not a graph encoder.")
+    return encoder
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """The hooks through which datasets, reward shapers, encoders and models register."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
@@ -22,6 +22,8 @@ class Plugin:
     factory: str | Callable[..., Any]
     """A callable, or `"module:name"` for one that is imported only when it is used."""
     options: type[Options] = Options
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+    """For a model, the trainer options that it prefers to the usual defaults."""
 
     def load(self) -> Any:
         return resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
@@ -47,5 +49,8 @@ def kgrl_encoders() -> Iterable[Plugin]:
 
 @hookspec
 def kgrl_models() -> Iterable[Plugin]:
-    """Models: the factory is a subclass of `kgrl.models.base.Model`, called as `factory(dataset, options)`."""
+    """Models: the factory is a subclass of `kgrl.models.base.Model`, called as `factory(dataset, options)`.
+
+    Each `Pretrained` option adds a keyword: the trained encoder, under the option's name.
+    """
     return ()

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from kgrl.errors import UserError
 from kgrl.extend import registry
-from kgrl.extend.weights import Weighted
+from kgrl.extend.choices import Weighted
+from kgrl.extend.encoders import GraphEncoder
+from kgrl.graph import Graph
 from kgrl.options import Options
 
 
@@ -18,14 +20,24 @@ class Episodes:
     """A batch of walks. In a debate, each argument is one episode."""
 
     start: Tensor  # [episode], the entity where the walk begins
-    asked: Tensor  # [episode], the relation in question
+    asked: Tensor  # [episode], the relation in question: its inverse, for a walk from the tail
     relations: Tensor  # [episode, step], the edge taken, numbered as in `Graph`
     entities: Tensor  # [episode, step], the entity reached
+    moved: Tensor  # [episode, step], false where the walker stayed in its place
     stance: Tensor  # [episode], 1 for a walker that argues for the fact and -1 for one against
 
     # What only some models have. A shaper names those that it reads in `needs`.
-    target: Tensor | None = None  # [episode], the tail of the fact in question
+    target: Tensor | None = None  # [episode], the other end of the fact in question
     judge_score: Tensor | None = None  # [episode], a judge's log-odds for the fact, given this walk alone
+    invalid: Tensor | None = None  # [episode, step], true where the walker tried a relation that its entity lacks
+    encoder: GraphEncoder | None = None  # pretrained and frozen
+    reward_encoder: GraphEncoder | None = None  # another, for judging facts, if the user chose one
+
+    @property
+    def reached(self) -> Tensor:
+        """[episode], whether the walk ended at its target. This needs `target`."""
+        assert self.target is not None
+        return self.entities[:, -1] == self.target
 
     def at_last_step(self, reward: Tensor) -> Tensor:
         """Pay each episode's reward when it ends: [episode] -> [episode, step]."""
@@ -40,6 +52,9 @@ class RewardShaper(nn.Module):
         super().__init__()
         self.options = options
 
+    def prepare(self, graph: Graph, encoder: GraphEncoder | None) -> None:
+        """Called once, before any checkpoint is loaded. Make buffers whose sizes depend on the data here."""
+
     def forward(self, episodes: Episodes) -> Tensor:
         """[episode, step] rewards."""
         raise NotImplementedError
@@ -48,8 +63,15 @@ class RewardShaper(nn.Module):
 class Rewards(nn.Module):
     """The weighted sum of the configured shapers. `offered` names the optional fields that the model fills."""
 
-    def __init__(self, chosen: Mapping[str, Weighted], offered: Collection[str]) -> None:
+    def __init__(
+        self,
+        chosen: Mapping[str, Weighted],
+        offered: Collection[str],
+        graph: Graph,
+        encoder: GraphEncoder | None = None,
+    ) -> None:
         super().__init__()
+        offered = [*offered, *(["encoder"] if encoder else [])]
         self.weights = {name: choice.weight for name, choice in chosen.items() if choice.weight}
         if not self.weights:
             raise UserError("model.rewards: at least one reward needs a weight other than 0.")
@@ -59,6 +81,7 @@ class Rewards(nn.Module):
             shaper = plugin.load()(plugin.options.parse(chosen[name].options))
             if missing := [need for need in shaper.needs if need not in offered]:
                 raise UserError(f"The reward {name!r} needs {', '.join(missing)}, which this model does not have.")
+            shaper.prepare(graph, encoder)
             self.shapers.append(shaper)
 
     def forward(self, episodes: Episodes) -> Tensor:

@@ -2,7 +2,6 @@
 
 from copy import copy
 from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -28,11 +27,19 @@ class Graph:
         self.target = self.keys % num_entities
         self.relation = self.keys // num_entities % self.stay
         self.ptr = torch.searchsorted(self.keys, self._key(torch.arange(num_entities + 1, device=keys.device), 0, 0))
+        # A *fan* is the edges that leave one entity by one relation. Fan `f` is edges `fans[f]:fans[f + 1]`, and
+        # entity `e` has fans `fan_ptr[e]:fan_ptr[e + 1]`.
+        self.fans = (self.keys // num_entities).diff(prepend=keys.new_tensor([-1])).nonzero()[:, 0]
+        self.fan_ptr = torch.searchsorted(self.fans, self.ptr)
+        self._copies = {self.keys.device: self}
 
-    def to(self, device: torch.device) -> Self:
-        moved = copy(self)
-        vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
-        return moved
+    def to(self, device: torch.device) -> "Graph":
+        """The graph on a device. Each copy is made once."""
+        device = torch.empty(0, device=device).device  # with its index
+        if device not in self._copies:
+            moved = self._copies[device] = copy(self)
+            vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
+        return self._copies[device]
 
     @property
     def degrees(self) -> Tensor:
@@ -41,13 +48,28 @@ class Graph:
     @cached_property
     def mean_fan_out(self) -> Tensor:
         """For each relation and inverse, the mean number of its edges that leave an entity which has any."""
-        sources = (self.keys[:-1] // self.num_entities).unique_consecutive() % self.stay
+        sources = self.relation[self.fans[:-1]]
         return self.relation[:-1].bincount(minlength=self.stay) / sources.bincount(minlength=self.stay).clamp(min=1)
+
+    def arrivals(self, relations: Tensor) -> Tensor:
+        """How many edges of each of these relations lead to each entity: [relation, entity]."""
+        return self._arrivals.index_select(0, self.inverse(relations)).to_dense()
+
+    @cached_property
+    def _arrivals(self) -> Tensor:
+        source, relation, _ = self.triples(self.fans[:-1]).unbind(1)
+        shape = self.stay, self.num_entities
+        return torch.sparse_coo_tensor(
+            torch.stack([relation, source]), self.fans.diff(), shape, check_invariants=False
+        ).coalesce()
+
+    def inverse(self, relations: Tensor) -> Tensor:
+        return (relations + self.num_relations) % self.stay
 
     def invert(self, triples: Tensor) -> Tensor:
         """The same triples, walked the other way."""
         source, relation, target = triples.unbind(-1)
-        return torch.stack([target, (relation + self.num_relations) % self.stay, source], -1)
+        return torch.stack([target, self.inverse(relation), source], -1)
 
     def triples(self, edges: Tensor) -> Tensor:
         source = self.keys[edges] // (self.stay * self.num_entities)
@@ -76,6 +98,15 @@ class Graph:
         edges = rows.count_from(self.ptr[near])
         joins = self.target[edges] == rows.spread(far)
         return rows.row[joins], self.triples(edges[joins])
+
+    def adjacent(self, a: Tensor, b: Tensor) -> Tensor:
+        """Whether anything joins `a[i]` and `b[i]`."""
+        keys = a * self.num_entities + b
+        return self._pairs[torch.searchsorted(self._pairs, keys)] == keys
+
+    @cached_property
+    def _pairs(self) -> Tensor:
+        return (self.keys // (self.stay * self.num_entities) * self.num_entities + self.target).unique()
 
     def _key(self, source: Tensor | int, relation: Tensor | int, target: Tensor | int) -> Tensor:
         return torch.as_tensor((source * self.stay + relation) * self.num_entities + target)

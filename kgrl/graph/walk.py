@@ -40,16 +40,32 @@ class Environment:
         edges = graph.find(torch.stack([hidden, graph.invert(hidden)]))
         self._hidden = self._key(hidden_from, edges)[edges >= 0].unique()
 
-    def actions(self, query: Tensor, node: Tensor, noise: Tensor) -> Actions:
-        """The actions of walkers that work on `query` and stand on `node`.
+    def allows(self, query: Tensor, triples: Tensor) -> Tensor:
+        """Whether each query may walk its triple."""
+        edge = self.graph.find(triples * (moves := triples[:, 1:2] < self.graph.stay))
+        return moves[:, 0] & (edge >= 0) & (self._hidden_among(query, edge, edge + 1)[1] == 0)
+
+    def exits(self, query: Tensor, node: Tensor) -> Tensor:
+        """The relations by which each walker can leave: a [walker, 2 * relations] mask."""
+        graph = self.graph
+        rows = Segments.of(graph.fan_ptr[node + 1] - graph.fan_ptr[node])
+        fan = rows.count_from(graph.fan_ptr[node])
+        first, end = graph.fans[fan], graph.fans[fan + 1]
+        visible = self._hidden_among(rows.spread(query), first, end)[1] < end - first
+        return visible.new_zeros(len(node), graph.stay).index_put_((rows.row, graph.relation[first]), visible)
+
+    def actions(self, query: Tensor, node: Tensor, noise: Tensor, relation: Tensor | None = None) -> Actions:
+        """The actions of walkers that work on `query` and stand on `node`: all, or those of one `relation` each.
 
         Past `max_actions`, edges are taken at even intervals from a start that `noise` (uniform, one number
         a walker) decides. Each edge of a hub is then as likely as any other, and each relation has its share.
         """
         graph = self.graph
         first, end = graph.ptr[node], graph.ptr[node + 1]
-        first_hidden = torch.searchsorted(self._hidden, self._key(query, first))
-        num_hidden = torch.searchsorted(self._hidden, self._key(query, end)) - first_hidden
+        if relation is not None:
+            first, count = graph.span(node, relation)
+            end = first + count * (relation < graph.stay)
+        first_hidden, num_hidden = self._hidden_among(query, first, end)
         visible = end - first - num_hidden
         offered = visible.clamp(max=self.max_edges)
         rows = Segments.of(offered + 1)
@@ -76,6 +92,11 @@ class Environment:
             graph.relation.index_select(0, edge).index_fill_(0, stay, graph.stay),
             graph.target.index_select(0, edge).index_copy_(0, stay, node),
         )
+
+    def _hidden_among(self, query: Tensor, first: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+        """The place of each query's first hidden edge in a range of edges, and how many there are."""
+        place = torch.searchsorted(self._hidden, self._key(query, first))
+        return place, torch.searchsorted(self._hidden, self._key(query, end)) - place
 
     def _key(self, query: Tensor, edge: Tensor) -> Tensor:
         return query * (self.graph.num_edges + 1) + edge

@@ -2,32 +2,11 @@
 
 import torch
 from torch import Tensor
-from torchmetrics import Metric
 from torchmetrics.functional.classification import (
     binary_accuracy,
     binary_auroc,
     binary_precision_recall_curve,
 )
-from torchmetrics.utilities import dim_zero_cat
-
-
-class ScoredFacts(Metric):
-    """Gathers scores and labels from all batches and ranks."""
-
-    scores: list[Tensor]
-    labels: list[Tensor]
-
-    def __init__(self) -> None:
-        super().__init__(compute_with_cache=False)
-        self.add_state("scores", [], dist_reduce_fx="cat")
-        self.add_state("labels", [], dist_reduce_fx="cat")
-
-    def update(self, scores: Tensor, labels: Tensor) -> None:
-        self.scores.append(scores.float())
-        self.labels.append(labels.float())
-
-    def compute(self) -> tuple[Tensor, Tensor]:
-        return dim_zero_cat(self.scores), dim_zero_cat(self.labels).bool()
 
 
 def best_threshold(scores: Tensor, labels: Tensor) -> float:

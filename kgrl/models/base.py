@@ -1,6 +1,7 @@
 """What every model has: its data, its options, a batch counter and a seed for each step."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import torch
@@ -9,13 +10,16 @@ from torch import Tensor
 
 from kgrl.data.dataset import Dataset
 from kgrl.data.module import FactBatch, FactDataModule
+from kgrl.errors import UserError
+from kgrl.extend.encoders import GraphEncoder
 from kgrl.options import Options
 
 
 class Model(LightningModule):
-    monitor: ClassVar[str]
-    """The validation metric that chooses the best checkpoint. Higher is better."""
-    data_module: ClassVar[type[FactDataModule]] = FactDataModule
+    monitor: str
+    """The validation metric that early stopping watches. Higher is better."""
+    keeps_best: ClassVar[bool] = True
+    """Finalise the checkpoint that `monitor` likes best, and not the last."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__()
@@ -26,6 +30,22 @@ class Model(LightningModule):
         # Batches trained on, counting one under way. Schedules read this: `global_step` counts optimiser steps.
         self.batches = 0
         self._tracked: dict[str, list[Tensor]] = {}
+
+    def frozen(self, role: str, encoder: GraphEncoder | None) -> GraphEncoder | None:
+        """A copy of a pretrained encoder that does not train. `role` is the option that asks for it."""
+        if encoder is None and self.hparams["options"].get(role) is not None:
+            raise UserError(f"This model needs a trained `{role}=`, such as kgrl.load(EMBEDDING_RUN).model.encoder.")
+        return encoder and deepcopy(encoder).requires_grad_(False).eval()
+
+    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> FactDataModule:
+        return FactDataModule(self.data, batch_size, seed, valid_rows)
+
+    def finalise(self) -> None:
+        """Fit what follows training, such as rules or a calibration. In a Trainer of your own, call it after `fit`."""
+
+    def training_figures(self) -> Mapping[str, float]:
+        """What `metrics.json` holds under `train/`, besides the time."""
+        return {"batches": self.batches}
 
     def milestones(self) -> Mapping[str, int]:
         """Checkpoints to keep besides the best and the latest, each with the batches after which it is due."""
@@ -39,6 +59,18 @@ class Model(LightningModule):
         """Log training figures, as means over the logging interval. `self.log` is too slow for every step."""
         for name, value in values.items():
             self._tracked.setdefault(f"train/{name}", []).append(value.detach())
+
+    def report(self, metrics: Mapping[str, Tensor]) -> None:
+        """Log the results of a validation or a test, which every rank holds alike."""
+        for name, value in metrics.items():
+            split = "val/" if not self.trainer.testing else "" if name.startswith("control/") else "test/"
+            key = split + name
+            # The maximum over the ranks leaves the value exact.
+            self.log(key, value.float(), prog_bar=key == self.monitor, sync_dist=True, reduce_fx="max")
+
+    def refuse_unless_finite(self, scores: Tensor) -> None:
+        if not scores.isfinite().all():
+            raise UserError(f"Scores are not finite after {self.batches} batches. Try a lower learning rate.")
 
     def on_fit_start(self) -> None:
         self.graph = self.graph.to(self.device)

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from kgrl.data.dataset import Dataset, Split
-from kgrl.errors import UserError
 from kgrl.evidence import Evidence, Verdict
 from kgrl.graph import Graph
-from kgrl.metrics.verdicts import ScoredFacts, best_threshold, verdict_metrics
+from kgrl.metrics.ranking import mean_average_precision
+from kgrl.metrics.rows import Rows
+from kgrl.metrics.verdicts import best_threshold, verdict_metrics
 from kgrl.models.base import Model
 from kgrl.options import Options
 
+_SURE = 1e4  # log-odds
 _NEW_TAIL = 10  # with a tenth of the facts held out, the odds of a tail that was seen ten times
 
 
@@ -27,7 +29,7 @@ class FactChecker(Model):
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__(data, options)
         self.thresholds = nn.Buffer(torch.zeros(1 + len(self.controls)))  # the model's, then each control's
-        self.scored = ScoredFacts()
+        self.scored = Rows(3)
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         """The log-odds of each fact, judged without itself and whatever else is in the batch."""
@@ -37,8 +39,19 @@ class FactChecker(Model):
         """Each fact's score, with its evidence."""
         raise NotImplementedError
 
+    def learnt(self, relations: Tensor) -> Tensor:
+        """Whether the model can judge facts of each relation."""
+        return torch.ones_like(relations, dtype=torch.bool)
+
+    def refuse_unless_learnt(self, relation: int) -> None:
+        """Raise a `UserError` if nothing can be said about this relation."""
+
+    def score_twice(self, facts: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and those that `fact_map` ranks, for a protocol that scores a fact in another way there."""
+        return (scores := self.score(facts, self.graph)), scores
+
     def score_controls(self, facts: Tensor) -> list[Tensor]:
-        return [prior(self.graph, facts)]
+        return [prior(self.data.graph.to(facts.device), facts)]
 
     def choose_thresholds(self, scores: Tensor, labels: Tensor) -> None:
         """Set the thresholds from `[facts, 1 + controls]` validation scores. Every validation does this."""
@@ -57,39 +70,43 @@ class FactChecker(Model):
             verdicts.append(Verdict.named(self.data, fact, evidence=tuple(evidence), **fields))
         return verdicts
 
+    def evaluate(self, batch: Split) -> None:
+        """Score a batch, and keep the result for `conclude`. A rank with no rows gets one empty batch."""
+        scores = self.thresholds.new_empty(0, len(self.thresholds) + 1)
+        if len(batch.facts):
+            wrong = _SURE * (1 - 2 * batch.labels.float())  # a row that cannot be answered counts as wrong
+            own, across_heads = (x.where(self.learnt(batch.facts[:, 1]), wrong) for x in self.score_twice(batch.facts))
+            scores = torch.stack([own, *self.score_controls(batch.facts), across_heads], 1)
+        self.scored.update(scores.float(), batch.labels.long(), batch.facts)
+
+    def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
+        """The metrics of all that was evaluated on all ranks."""
+        scores, labels, facts = self.scored.take()
+        self.refuse_unless_finite(scores)
+        if fit_thresholds:
+            self.choose_thresholds(scores[:, :-1], labels.bool())
+        metrics: dict[str, Tensor] = {}
+        head, relation, _ = facts.unbind(1)
+        for number, prefix in enumerate(["", *(f"control/{name}/" for name in self.controls)]):
+            found = verdict_metrics(scores[:, number], labels, float(self.thresholds[number]))
+            if self.data.tasks:
+                found["link_map"] = mean_average_precision(scores[:, number], labels, relation, head)
+                found["fact_map"] = mean_average_precision(scores[:, number or -1], labels, relation, relation)
+            metrics |= {prefix + name: value for name, value in found.items()}
+        return metrics
+
     def validation_step(self, batch: Split, batch_idx: int) -> None:
-        scores = self.thresholds.new_empty(0, len(self.thresholds))
-        if len(batch.facts):  # a rank with no rows gets one empty batch
-            with torch.autocast(self.device.type, enabled=False):  # in half precision, scores tie
-                scores = torch.stack([self.score(batch.facts, self.graph), *self.score_controls(batch.facts)], 1)
-        self.scored.update(scores, batch.labels)
+        with torch.autocast(self.device.type, enabled=False):  # in half precision, scores tie
+            self.evaluate(batch)
 
     def test_step(self, batch: Split, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
 
     def on_validation_epoch_end(self) -> None:
-        scores, labels = self._gather()
-        if not self.trainer.sanity_checking:
-            self.choose_thresholds(scores, labels)
-            self._log_metrics(scores, labels, ["val", *(f"val/control/{name}" for name in self.controls)])
+        self.report(self.conclude(fit_thresholds=not self.trainer.sanity_checking))
 
     def on_test_epoch_end(self) -> None:
-        scores, labels = self._gather()
-        self._log_metrics(scores, labels, ["test", *(f"control/{name}" for name in self.controls)])
-
-    def _gather(self) -> tuple[Tensor, Tensor]:
-        scores, labels = self.scored.compute()
-        self.scored.reset()
-        if not scores.isfinite().all():
-            raise UserError(f"Scores are not finite after {self.batches} batches. Try a lower learning rate.")
-        return scores, labels
-
-    def _log_metrics(self, scores: Tensor, labels: Tensor, prefixes: list[str]) -> None:
-        for prefix, column, threshold in zip(prefixes, scores.T, self.thresholds.tolist(), strict=True):
-            for name, value in verdict_metrics(column, labels, threshold).items():
-                # Every rank holds the same value, and the maximum leaves it exact.
-                key = f"{prefix}/{name}"
-                self.log(key, value.float(), prog_bar=key == self.monitor, sync_dist=True, reduce_fx="max")
+        self.report(self.conclude(fit_thresholds=False))
 
 
 def prior(graph: Graph, facts: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """Inference on many rows, a chunk at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CPU_WALKERS = 3200  # more would fall out of the cache
@@ -20,11 +21,17 @@ def map_chunks(work: Callable[[Tensor], Result], rows: Tensor, cost: int) -> lis
     whole chunks.
     """
     chunks = rows.split(max(1, (_CPU_WALKERS if rows.is_cpu else _CARD_WALKERS) // cost))
-    work, threads = torch.no_grad()(work), torch.get_num_threads()
-    if not rows.is_cpu or threads == 1 or len(chunks) == 1:
-        return [work(chunk) for chunk in chunks]
+    work = torch.no_grad()(work)
+    return map_cores(work, chunks) if rows.is_cpu else [work(chunk) for chunk in chunks]
+
+
+def map_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `work` to each item, in order, on as many cores as torch may use. Each item has one core."""
+    threads = torch.get_num_threads()
+    if threads == 1 or len(items) <= 1:
+        return [work(item) for item in items]
     try:
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(work, chunks))
+            return list(pool.map(work, items))
     finally:
         torch.set_num_threads(threads)

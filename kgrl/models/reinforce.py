@@ -1,8 +1,9 @@
 """Baselines for REINFORCE. Each turns `[example, rollout, agent, step]` returns into advantages."""
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
+
+from kgrl.ranks import mean_over_ranks
 
 
 class RunningMean(nn.Module):
@@ -15,7 +16,7 @@ class RunningMean(nn.Module):
 
     def forward(self, returns: Tensor) -> Tensor:
         advantages = returns - self.mean
-        self.mean.lerp_(_mean_over_ranks(returns.mean((0, 1))), self.rate)
+        self.mean.lerp_(mean_over_ranks(returns.mean((0, 1))), self.rate)
         return advantages
 
 
@@ -23,8 +24,8 @@ class Standardise(nn.Module):
     """Gives each agent's returns zero mean and unit variance over the batch."""
 
     def forward(self, returns: Tensor) -> Tensor:
-        centred = returns - _mean_over_ranks(returns.mean((0, 1, 3), keepdim=True))
-        return centred / (_mean_over_ranks(centred.square().mean((0, 1, 3), keepdim=True)).sqrt() + 1e-6)
+        centred = returns - mean_over_ranks(returns.mean((0, 1, 3), keepdim=True))
+        return centred / (mean_over_ranks(centred.square().mean((0, 1, 3), keepdim=True)).sqrt() + 1e-6)
 
 
 class OtherRollouts(nn.Module):
@@ -33,10 +34,3 @@ class OtherRollouts(nn.Module):
     def forward(self, returns: Tensor) -> Tensor:
         rollouts = returns.shape[1]
         return (returns - returns.mean(1, keepdim=True)) * rollouts / (rollouts - 1)
-
-
-def _mean_over_ranks(value: Tensor) -> Tensor:
-    if dist.is_available() and dist.is_initialized():
-        dist.all_reduce(value)
-        return value / dist.get_world_size()
-    return value

@@ -86,6 +86,9 @@ class Config(Options):
     data: Choice
     trainer: TrainerOptions = TrainerOptions()
 
+    def model_options(self) -> Options:
+        return registry.find("model", self.model.name).options.parse(self.model.options, "model")
+
     def to_yaml(self, **header: Any) -> str:
         return yaml.safe_dump(header | self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
@@ -93,7 +96,8 @@ class Config(Options):
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """Lay values over the defaults, check them, and fill in every option of the model and the dataset."""
     values = merge({"model": "debate", "data": "world"}, *layers)
-    config = Config.parse({key: value for key, value in values.items() if key in Config.model_fields})
+    config = _parse_sections(values)
+    config = _parse_sections(merge({"trainer": registry.find("model", config.model.name).trainer}, values))
     chosen = {}
     for section, choice, plugin in (
         ("model", config.model, registry.find("model", config.model.name)),
@@ -104,6 +108,10 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     config = config.model_copy(update=chosen)
     _refuse_stray_keys(values, config)
     return config
+
+
+def _parse_sections(values: Mapping[str, Any]) -> Config:
+    return Config.parse({key: value for key, value in values.items() if key in Config.model_fields})
 
 
 def _refuse_stray_keys(values: Mapping[str, Any], config: Config) -> None:
@@ -133,7 +141,7 @@ def _assign(values: dict[str, Any], key: object, value: Any, depth: int = 0) -> 
     if not isinstance(value, Mapping):
         values[first] = value
         return
-    if not isinstance(values.get(first), dict):
-        values[first] = {}
+    if not isinstance(short := values.get(first), dict):  # a bare name or weight stays, beside the new options
+        values[first] = {} if short is None else {"name" if isinstance(short, str) else "weight": short}
     for inner, item in value.items():
         _assign(values[first], inner, item, depth + 1)

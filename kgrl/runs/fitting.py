@@ -1,29 +1,22 @@
-"""`kgrl.fit`: prepare, train, and finalise."""
+"""`kgrl.fit`: prepare, pretrain, train, and finalise."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 
 from kgrl.data.dataset import Dataset
-from kgrl.data.module import FactDataModule
-from kgrl.data.sharding import batches_per_epoch
 from kgrl.errors import UserError
-from kgrl.models.base import Model
 from kgrl.runs import launch
-from kgrl.runs.callbacks import Supervisor
-from kgrl.runs.config import Config, TrainerOptions
+from kgrl.runs.config import Config
 from kgrl.runs.folder import RunFolder, free_path, refuse_taken
+from kgrl.runs.pretraining import adopt_earlier_runs, pretrain
 from kgrl.runs.request import configure
-from kgrl.runs.run import Run, build_model, restore
+from kgrl.runs.run import Run, build_model
 from kgrl.runs.sources import load_data
-from kgrl.runs.trainer import build_loggers, build_trainer, choose_accelerator, quiet_lightning
-
-log = logging.getLogger(__name__)
+from kgrl.runs.stages import train_and_finalise
+from kgrl.runs.trainer import build_loggers, choose_accelerator, quiet_lightning
 
 
 def fit(
@@ -54,27 +47,20 @@ def fit(
         raise UserError("A resumed run stays in its folder. Pass either --out or --resume.")
     config = configure(recipe, model=model, data=data, resume=resume, seed=seed, settings=settings, **keywords)
     with quiet_lightning():
-        module = _prepare(config, out, resume)
-        folder, loggers = _open_folder(config, module.data, out, resume)
-        options = config.trainer
-        datamodule = module.data_module(module.data, options.batch_size, config.seed, options.validate_rows)
-        trainer, supervisor = _train(options, folder, loggers, module, datamodule)
-        metrics = {"train/batches": module.batches, "train/seconds": round(supervisor.record.seconds, 2)}
-        metrics = _finalise(trainer, supervisor, module, datamodule) | metrics
-    if trainer.is_global_zero:
-        folder.write_metrics(metrics)
-    trainer.strategy.barrier()
+        choose_accelerator(config.trainer)
+        if out is not None and launch.is_first_rank():
+            refuse_taken(Path(out))
+        if resume is None:
+            dataset = load_data(config.data.name, **config.data.options)
+            config = adopt_earlier_runs(config, dataset)
+        else:
+            dataset = RunFolder(Path(resume)).read_data()
+        module = build_model(config, dataset)  # a mistake in the data or the model stops here, with nothing written
+        folder, loggers = _open_folder(config, dataset, out, resume)
+        if "latest" not in folder.saved_checkpoints() and (encoders := pretrain(config, dataset)):
+            module = build_model(config, dataset, encoders)
+        train_and_finalise(config, folder, loggers, module)
     return Run(folder, config, module.eval())
-
-
-def _prepare(config: Config, out: str | Path | None, resume: str | Path | None) -> Model:
-    """Read the data and build the model. A mistake in either stops the fit before anything is written."""
-    choose_accelerator(config.trainer)
-    if out is not None and launch.is_first_rank():
-        refuse_taken(Path(out))
-    data = RunFolder(Path(resume)).read_data() if resume else load_data(config.data.name, **config.data.options)
-    torch.manual_seed(config.seed)
-    return build_model(config, data)
 
 
 def _open_folder(
@@ -93,39 +79,3 @@ def _open_folder(
         folder = RunFolder.create(path, config, data)
     launch.hand_on(folder.path)
     return folder, loggers
-
-
-def _train(
-    options: TrainerOptions, folder: RunFolder, loggers: list[Logger], model: Model, datamodule: FactDataModule
-) -> tuple[Trainer, Supervisor]:
-    epoch = batches_per_epoch(datamodule.stream.size, options.batch_size, options.devices * options.num_nodes)
-    supervisor = Supervisor(folder, options, epoch)
-    trainer = build_trainer(
-        options,
-        supervisor,
-        max_batches=supervisor.max_batches,
-        logger=loggers,
-        max_epochs=-1,  # the supervisor stops it
-        val_check_interval=supervisor.interval,
-        check_val_every_n_epoch=None,
-    )
-    latest = folder.checkpoint("latest") if "latest" in folder.saved_checkpoints() else None
-    if latest is not None:
-        supervisor.load_state_dict(restore(model, latest)["callbacks"][supervisor.state_key])
-    if supervisor.finished(model):
-        log.warning("This run has reached its limit or plateau. To train on, raise the limit or trainer.patience.")
-    else:
-        trainer.fit(model, datamodule, ckpt_path=latest, weights_only=True)
-    return trainer, supervisor
-
-
-def _finalise(trainer: Trainer, supervisor: Supervisor, model: Model, datamodule: FactDataModule) -> dict[str, float]:
-    """Validate each kept checkpoint on all rows, which sets its threshold. Then test the best."""
-    folder = supervisor.folder
-    for name in [*(name for name in model.milestones() if name in folder.saved_checkpoints()), "best"]:
-        restore(model, folder.checkpoint(name))
-        metrics = dict(trainer.validate(model, datamodule, verbose=False)[0])
-        supervisor.save(trainer, name)
-    if supervisor.options.test:
-        metrics |= trainer.test(model, datamodule, verbose=False)[0]
-    return metrics

@@ -52,8 +52,10 @@ class RunFolder:
 
     def saved_checkpoint(self, name: str) -> Path:
         saved = self.saved_checkpoints()
-        if not saved:
-            raise UserError(f"{self.path} has no checkpoint yet. Continue it with: kgrl fit --resume {self.path}")
+        if not saved or (name == "best" and name not in saved):
+            raise UserError(
+                f"{self.path} has no {name} checkpoint yet. Continue it with: kgrl fit --resume {self.path}"
+            )
         if name not in saved:
             raise unknown("checkpoint", name, saved)
         return self.checkpoint(name)

@@ -1,37 +1,48 @@
 """A trained run, opened for testing and answering."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from kgrl.data.dataset import Dataset
+from kgrl.data.dataset import Dataset, look_up
 from kgrl.data.files import read_fact_table
 from kgrl.data.options import FileOptions
 from kgrl.errors import UserError
-from kgrl.evidence import Unanswered, Verdict
+from kgrl.evidence import Completion, Rule, Unanswered, Verdict
 from kgrl.extend import registry
+from kgrl.extend.choices import prerequisites
+from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
 from kgrl.models.base import Model
 from kgrl.models.checking import FactChecker
+from kgrl.models.linking import LinkPredictor, RuleLearner
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.trainer import build_trainer, quiet_lightning
+
+Kind = TypeVar("Kind", bound=Model)
+Result = TypeVar("Result")
 
 
 def load(path: str | Path, checkpoint: str = "best") -> "Run":
     """Open a run folder, on the CPU. Nothing in it is executed."""
     folder = RunFolder(Path(path))
     config = folder.read_config()
-    model = build_model(config, folder.read_data())
+    with torch.random.fork_rng(devices=()):  # opening a run must not reseed the caller
+        model = build_model(config, folder.read_data())
     restore(model, folder.saved_checkpoint(checkpoint))
     return Run(folder, config, model.eval())
 
 
-def build_model(config: Config, data: Dataset) -> Model:
-    plugin = registry.find("model", config.model.name)
-    return plugin.load()(data, plugin.options.parse(config.model.options, "model"))
+def build_model(config: Config, data: Dataset, encoders: Mapping[str, GraphEncoder] | None = None) -> Model:
+    """With no trained `encoders`, the model gets blank ones for a checkpoint to fill."""
+    options = config.model_options()
+    encoders = encoders or {role: build_graph_encoder(choice, data) for role, choice in prerequisites(options).items()}
+    torch.default_generator.manual_seed(config.seed)
+    return registry.find("model", config.model.name).load()(data, options, **encoders)
 
 
 def restore(model: Model, path: Path) -> dict[str, Any]:
@@ -60,33 +71,89 @@ class Run:
         )
         with quiet_lightning():
             trainer = build_trainer(options, logger=False)
-            return dict(trainer.test(self.model, self.model.data_module(self.data), verbose=False)[0])
+            return dict(trainer.test(self.model, self.model.data_module(), verbose=False)[0])
 
     def check(self, head: str, relation: str, tail: str) -> Verdict:
         """Judge a fact, given by ids or labels."""
-        return self._check([self.data.number(head, relation, tail)])[0]
+        return self._check([self._fact(head, relation, tail)])[0]
 
     def check_many(self, facts: Iterable[Sequence[str]]) -> list[Verdict | Unanswered]:
         """One answer for each (head, relation, tail), in order. An unknown name does not stop the others."""
-        rows: list[tuple[int, ...] | Unanswered] = []
-        for fact in facts:
-            try:
-                rows.append(self.data.number(*fact))
-            except UserError as error:
-                head, relation, tail, *_ = *map(str, fact), "", "", ""
-                rows.append(Unanswered(head, relation, tail, str(error)))
-        verdicts = iter(self._check([row for row in rows if not isinstance(row, Unanswered)]))
-        return [row if isinstance(row, Unanswered) else next(verdicts) for row in rows]
+        self._model(FactChecker, "check facts")
+        return _answer_each(facts, self._fact, self._check)
 
     def check_file(
         self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
     ) -> list[Verdict | Unanswered]:
         """Judge each row of a TSV or CSV file."""
-        columns = FileOptions.parse({"columns": columns}).columns
-        table = read_fact_table(Path(path), columns, encoding, gaps=True).columns
-        return self.check_many(zip(table["head"], table["relation"], table["tail"], strict=True))
+        return self.check_many(_read_rows(path, columns, encoding))
+
+    def complete(self, head: str, relation: str, tail: str, *, top: int = 5) -> Completion:
+        """The likeliest entities for the end that is `?`, without those that the graph already has there."""
+        return self._complete([self._query(head, relation, tail)], top)[0]
+
+    def complete_many(self, queries: Iterable[Sequence[str]], *, top: int = 5) -> list[Completion | Unanswered]:
+        """One completion for each (head, relation, tail), in order. An unknown name does not stop the others."""
+        self._model(LinkPredictor, "complete facts")
+        return _answer_each(queries, self._query, partial(self._complete, top=top))
+
+    def complete_file(
+        self, path: str | Path, *, top: int = 5, columns: Sequence[str] | None = None, encoding: str = "utf-8"
+    ) -> list[Completion | Unanswered]:
+        """Complete each row of a TSV or CSV file. The missing end is `?` or an empty cell."""
+        return self.complete_many(_read_rows(path, columns, encoding), top=top)
+
+    def rules(self, relation: str | None = None, *, top: int | None = None) -> list[Rule]:
+        """The rules of one relation or of all, strongest first, and at most `top` for each."""
+        _check_top(top)
+        number = None if relation is None else look_up(self.data.relations, relation)
+        return self._model(RuleLearner, "learn rules").rules(number, top)
+
+    def _model(self, kind: type[Kind], verb: str) -> Kind:
+        if not isinstance(self.model, kind):
+            raise UserError(f"The model {self.config.model.name!r} does not {verb}. See `kgrl list models`.")
+        return self.model
+
+    def _fact(self, *fact: str) -> tuple[int, ...]:
+        model, numbers = self._model(FactChecker, "check facts"), self.data.number(*fact)
+        model.refuse_unless_learnt(numbers[1])
+        return numbers
+
+    def _query(self, *fact: str) -> tuple[int, ...]:
+        model, numbers = self._model(LinkPredictor, "complete facts"), self.data.number_query(*fact)
+        model.refuse_unless_learnt(numbers[1] % len(self.data.relations))
+        return numbers
 
     def _check(self, facts: list[tuple[int, ...]]) -> list[Verdict]:
-        if not isinstance(self.model, FactChecker):
-            raise UserError(f"The model {self.config.model.name!r} does not check facts.")
-        return self.model.check(torch.tensor(facts), self.data.answer_graph) if facts else []
+        return self._model(FactChecker, "check facts").check(torch.tensor(facts), self.data.answer_graph)
+
+    def _complete(self, queries: list[tuple[int, ...]], top: int) -> list[Completion]:
+        _check_top(top)
+        return self._model(LinkPredictor, "complete facts").complete(torch.tensor(queries), self.data.answer_graph, top)
+
+
+def _answer_each(
+    rows: Iterable[Sequence[str]],
+    number: Callable[..., tuple[int, ...]],
+    answer: Callable[[list[tuple[int, ...]]], list[Result]],
+) -> list[Result | Unanswered]:
+    numbered: list[tuple[int, ...] | Unanswered] = []
+    for row in rows:
+        try:
+            numbered.append(number(*row))
+        except UserError as error:
+            head, relation, tail, *_ = *map(str, row), "", "", ""
+            numbered.append(Unanswered(head, relation, tail, str(error)))
+    answerable = [row for row in numbered if not isinstance(row, Unanswered)]
+    answers = iter(answer(answerable) if answerable else ())
+    return [row if isinstance(row, Unanswered) else next(answers) for row in numbered]
+
+
+def _read_rows(path: str | Path, columns: Sequence[str] | None, encoding: str) -> Iterable[Sequence[str]]:
+    table = read_fact_table(Path(path), FileOptions.parse({"columns": columns}).columns, encoding, gaps=True).columns
+    return zip(table["head"], table["relation"], table["tail"], strict=True)
+
+
+def _check_top(top: int | None) -> None:
+    if top is not None and top < 1:
+        raise UserError(f"--top must be at least 1, not {top}.")

@@ -85,6 +85,7 @@ def quiet_lightning() -> Iterator[None]:
             r".*resuming from a checkpoint that ended before the epoch ended",
             r".*smaller than the logging interval",
             r".*LeafSpec",
+            r".*in eval mode at the start of training",
             r".*DistributedSampler",
         ):
             warnings.filterwarnings("ignore", message)

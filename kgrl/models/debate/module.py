@@ -14,6 +14,7 @@ from kgrl.data.hiding import choose_hiding, hidden_with
 from kgrl.data.module import FactBatch
 from kgrl.data.negatives import Negatives
 from kgrl.evidence import Evidence
+from kgrl.extend.encoders import GraphEncoder
 from kgrl.extend.rewards import Episodes, Rewards
 from kgrl.graph import Environment, Graph
 from kgrl.graph.noise import fold
@@ -37,8 +38,14 @@ class Debate(FactChecker):
 
     controls = (*FactChecker.controls, "no_arguments")
 
-    def __init__(self, data: Dataset, options: DebateOptions | Mapping[str, Any] | None = None) -> None:
-        options = options if isinstance(options, DebateOptions) else DebateOptions.parse(options or {})
+    def __init__(
+        self,
+        data: Dataset,
+        options: DebateOptions | Mapping[str, Any] | None = None,
+        encoder: GraphEncoder | None = None,
+    ) -> None:
+        """With an `encoder`, the tables of both agents and of the judge start from its vectors (R2D2+)."""
+        options = DebateOptions.parse(options or {})
         super().__init__(data, options)
         self.automatic_optimization = False
         self.options = options
@@ -47,7 +54,11 @@ class Debate(FactChecker):
         tokens = Tokens.of(self.graph, options.mark_tail)
         self.pro, self.con = Agent(tokens, options.width), Agent(tokens, options.width)
         self.judge = Judge(tokens, options.width, options.hops, options.judge_layers, options.pooling)
-        self.rewards = Rewards(options.rewards, offered=("target", "judge_score"))
+        self.encoder = self.frozen("encoder", encoder)
+        if self.encoder:
+            for network in (self.pro, self.con, self.judge):
+                tokens.fill(network.entities, network.relations, self.encoder)
+        self.rewards = Rewards(options.rewards, ("target", "judge_score"), self.graph, self.encoder)
         self.baseline = {
             "other_rollouts": OtherRollouts(),
             "running_mean": RunningMean(2, options.rounds * options.hops),
@@ -182,8 +193,9 @@ class Debate(FactChecker):
         scores = self.judge.scores(self.judge.read(facts, arguments)).float()
         head, asked, tail = facts.repeat_interleave(scores[0].numel(), 0).unbind(1)
         stance = scores.new_tensor([1, -1]).repeat(scores.numel() // 2)
-        walks = arguments.relations.flatten(0, 2), arguments.entities.flatten(0, 2)
-        return Episodes(head, asked, *walks, stance, target=tail, judge_score=scores.flatten())
+        relations, entities = arguments.relations.flatten(0, 2), arguments.entities.flatten(0, 2)
+        walks = relations, entities, relations != self.graph.stay
+        return Episodes(head, asked, *walks, stance, tail, scores.flatten(), encoder=self.encoder)
 
 
 def _by_agent(values: Tensor) -> Tensor:

@@ -8,11 +8,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from kgrl.extend.weights import RewardWeights, Weighted
+from kgrl.extend.choices import Pretrained, RewardWeights, Weighted
 from kgrl.options import Options
 
 
@@ -37,6 +38,9 @@ class DebateOptions(Options):
     # The networks
     width: PositiveInt = 32
     """The width of embeddings and of the judge. An agent's LSTM is twice as wide."""
+    encoder: Pretrained | None = None
+    """A graph encoder whose vectors the embeddings start from (R2D2+): a name, or a `name` beside `epochs`, `run`
+    and its own options."""
     judge_layers: PositiveInt = 2
     """The dense layers that read an argument."""
     pooling: Literal["sum", "mean"] = "mean"
@@ -67,6 +71,11 @@ class DebateOptions(Options):
     @classmethod
     def _keep_the_judge(cls, rewards: Any) -> Any:
         return {"judge": 1} | rewards if isinstance(rewards, dict) else rewards
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _as_wide_as_the_debate(cls, encoder: Any, info: ValidationInfo) -> Any:
+        return Pretrained.preferring(encoder, width=info.data.get("width"))
 
     @model_validator(mode="after")
     def _enough_rollouts(self) -> Self:

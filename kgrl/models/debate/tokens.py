@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from kgrl.errors import UserError
+from kgrl.extend.encoders import GraphEncoder
 from kgrl.graph import Graph, Segments
 
 
@@ -33,3 +35,11 @@ class Tokens:
         """A new entity table and a new relation table."""
         entities, relations = torch.empty(self.num_entities + 2, width), torch.empty(self.start + 1, width)
         return nn.Parameter(nn.init.xavier_uniform_(entities)), nn.Parameter(nn.init.xavier_uniform_(relations))
+
+    @torch.no_grad()
+    def fill(self, entities: Tensor, relations: Tensor, encoder: GraphEncoder) -> None:
+        """Copy an encoder's vectors into two tables. The special tokens stay random."""
+        for table, vectors in ((entities, encoder.entity_vectors()), (relations, encoder.edge_vectors())):
+            if (width := vectors.shape[1]) != table.shape[1]:
+                raise UserError(f"The encoder is {width} wide, and the debate is not. Set model.width={width}.")
+            table[: len(vectors)] = vectors

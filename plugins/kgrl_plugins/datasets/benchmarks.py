@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,22 +34,27 @@ class Benchmark:
 
         splits = []
         for split in ("train", self.valid, "test"):
-            rows = read_facts(_file(f"{self.folder}/{split}.txt"))
+            rows = read_facts(pinned(f"{self.folder}/{split}.txt"))
             if self.negatives and split != "train":
-                rows += read_false_facts(_file(f"{self.folder}/{split}_negatives.txt"))
+                rows += read_false_facts(pinned(f"{self.folder}/{split}_negatives.txt"))
             splits.append(rows)
-        entities, relations = _if_available(self.entity_labels), _if_available(self.relation_labels)
+        entities, relations = if_available(self.entity_labels), if_available(self.relation_labels)
         return build_dataset(*splits, entity_labels=entities, relation_labels=relations, seed=options.split_seed)
 
 
-def _file(name: str) -> Path:
-    sources = read_table(Path(__file__).with_name("sources.tsv"), {"file": (), "url": (), "sha256": ()}).columns
-    row = sources["file"].index(name)
-    sha256 = sources["sha256"][row]
-    return locate(name, sources["url"][row], None if sha256 == "unknown" else sha256)
+@cache
+def sources() -> dict[str, tuple[str, str | None]]:
+    """The address and the checksum of each file."""
+    table = read_table(Path(__file__).with_name("sources.tsv"), {"file": (), "url": (), "sha256": ()}).columns
+    rows = zip(table["file"], table["url"], table["sha256"], strict=True)
+    return {file: (url, None if sha256 == "unknown" else sha256) for file, url, sha256 in rows}
 
 
-def _if_available(labels: Labels) -> dict[str, str]:
+def pinned(name: str) -> Path:
+    return locate(name, *sources()[name])
+
+
+def if_available(labels: Labels) -> dict[str, str]:
     """Readable names change no result, so a run can do without them."""
     try:
         return labels()
@@ -61,7 +66,7 @@ def _if_available(labels: Labels) -> dict[str, str]:
 def _names(file: str) -> dict[str, str]:
     from kgrl.data.files import read_labels
 
-    return read_labels(_file(file))
+    return read_labels(pinned(file))
 
 
 def _wordnet() -> dict[str, str]:
@@ -69,7 +74,7 @@ def _wordnet() -> dict[str, str]:
 
 
 def _wikidata(file: str) -> dict[str, str]:
-    return {id_: entry["label"] for id_, entry in json.loads(read_text(_file(file))).items() if entry["label"]}
+    return {id_: entry["label"] for id_, entry in json.loads(read_text(pinned(file))).items() if entry["label"]}
 
 
 def _codex(size: str, entity_labels: Labels) -> Benchmark:
@@ -77,10 +82,10 @@ def _codex(size: str, entity_labels: Labels) -> Benchmark:
     return Benchmark(f"codex-{size}", negatives=True, entity_labels=entity_labels, relation_labels=relations)
 
 
-_freebase = partial(_names, "FB15k-237/entity2text.txt")
+freebase_names = partial(_names, "FB15k-237/entity2text.txt")
 
 BENCHMARKS = {
-    "fb15k-237": ("Freebase (Toutanova and Chen 2015).", Benchmark("FB15k-237", entity_labels=_freebase)),
+    "fb15k-237": ("Freebase (Toutanova and Chen 2015).", Benchmark("FB15k-237", entity_labels=freebase_names)),
     "wn18rr": ("WordNet (Dettmers et al. 2018).", Benchmark("WN18RR", entity_labels=_wordnet)),
     "nell-995": ("Facts that NELL read from the web (Xiong et al. 2017).", Benchmark("NELL-995")),
     "umls": ("Types of biomedical concept (Kok and Domingos 2007).", Benchmark("umls")),
@@ -99,7 +104,7 @@ BENCHMARKS = {
     "codex-m": ("The medium size of CoDEx.", _codex("m", partial(_wikidata, "codex-m/entities.json"))),
     "r2d2-fb15k-237": (
         "FB15k-237 with R2D2's false facts (Hildebrandt et al. 2020).",
-        Benchmark("r2d2/FB15k-237_fact_prediction", valid="dev", entity_labels=_freebase),
+        Benchmark("r2d2/FB15k-237_fact_prediction", valid="dev", entity_labels=freebase_names),
     ),
     "r2d2-wn18rr": (
         "WN18RR with R2D2's false facts (Hildebrandt et al. 2020).",

@@ -1,0 +1,144 @@
+"""Scores entities by the rules that reach them. One call works on one relation in one direction.
+
+    score(e) = sum over features f of weights[f] . x_f(e)
+
+The features are the rules, then a prior that knows only `e`: its edges of each relation, and its degree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from kgrl.graph.paths import Array, Fans, Reach, Start, Trie, follow, hidden_end, kernel, new_reach, trace
+
+CHANNELS = 4
+Values = tuple[float, float, float, float]
+
+_ONE = np.float32(1)
+
+
+class Rules(NamedTuple):
+    fans: Fans
+    trie: Trie
+    loops: bool
+    weights: Array  # [rules + 2 * relations + 1, CHANNELS]
+
+
+class Pairs(NamedTuple):
+    source: Array
+    target: Array
+    hidden: Array  # [pair, 2 * relations], the links from source to target that this pair must not see
+
+
+@njit(inline="always")
+def start_of(pairs: Pairs, pair: int) -> Start:
+    return Start(pairs.source[pair], pairs.target[pair], pairs.hidden[pair])
+
+
+@njit(inline="always")
+def rule_values(reach: Reach, entry: int) -> Values:
+    """That the rule matches, by how many paths, and how specific they are from either end."""
+    count = reach.paths[entry]
+    log_count = np.log(count) if count > 1 else np.float32(0)
+    return _ONE, log_count, np.sqrt(reach.forward[entry]), np.sqrt(reach.backward[entry])  # type: ignore[return-value]
+
+
+@njit(inline="always")
+def dot(weights: Array, feature: int, x: Values) -> float:
+    return (
+        weights[feature, 0] * x[0]
+        + weights[feature, 1] * x[1]
+        + weights[feature, 2] * x[2]
+        + weights[feature, 3] * x[3]
+    )
+
+
+@kernel
+def prior_features(rules: Rules, start: Start, entity: int, features: Array, values: Array) -> int:
+    """Write an entity's features of the prior, and say how many there are."""
+    fans, first = rules.fans, len(rules.weights) - len(rules.fans.inverse) - 1
+    written = degree = 0
+    for fan in range(fans.ptr[entity], fans.ptr[entity + 1]):
+        size = fans.edges[fan + 1] - fans.edges[fan] - (hidden_end(fans, start, entity, fans.relation[fan]) >= 0)
+        if size:
+            features[written] = first + fans.relation[fan]
+            values[written, 0], values[written, 1], values[written, 2], values[written, 3] = (
+                1,
+                np.log(size),
+                1 / size,
+                0,
+            )
+            written, degree = written + 1, degree + size
+    features[written] = len(rules.weights) - 1
+    values[written, 0], values[written, 1] = 1, np.log1p(degree)
+    values[written, 2], values[written, 3] = 1 / (1 + degree), entity == start.source
+    return written + 1
+
+
+@kernel
+def priors(rules: Rules, start: Start, entities: Array) -> Array:
+    scores = np.zeros(len(entities), np.float32)
+    features, values = np.empty(len(rules.weights), np.int32), np.empty(rules.weights.shape, np.float32)
+    for place, entity in enumerate(entities):
+        for item in range(prior_features(rules, start, entity, features, values)):
+            scores[place] += dot(rules.weights, features[item], values[item])
+    return scores
+
+
+@kernel
+def score_all(rules: Rules, sources: Array) -> tuple[Array, Array]:
+    """[source, entity] scores, and whether any rule reaches each entity."""
+    fans, trie, loops, weights = rules
+    reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
+    prior = priors(rules, Start(-1, -1, nothing), np.arange(len(fans.ptr) - 1))
+    scores, reached = np.empty((len(sources), len(prior)), np.float32), np.zeros((len(sources), len(prior)), np.bool_)
+    for row, source in enumerate(sources):
+        start = Start(source, -1, nothing)
+        follow(fans, trie, start, loops, reach)
+        scores[row] = prior
+        scores[row, source] = priors(rules, start, sources[row : row + 1])[0]
+        for node, rule in enumerate(trie.sequence):
+            if rule >= 0:
+                for entry in range(reach.ptr[node], reach.ptr[node + 1]):
+                    scores[row, reach.entity[entry]] += dot(weights, rule, rule_values(reach, entry))
+                    reached[row, reach.entity[entry]] = True
+    return scores, reached
+
+
+@kernel
+def score_pairs(rules: Rules, pairs: Pairs) -> tuple[Array, Array, Array]:
+    """Each pair's prior, and [pair, rule] tables of what each rule adds and of whether it matches.
+
+    Neighbouring pairs that share a source and hide nothing share one search.
+    """
+    fans, trie, loops, weights = rules
+    shape = len(pairs.source), len(weights) - len(fans.inverse) - 1
+    prior, terms, matches = np.empty(shape[0], np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
+    reach, row_of, first = new_reach(fans, trie), np.full(len(fans.ptr) - 1, -1), 0
+    while first < len(prior):
+        start, end = start_of(pairs, first), first + 1
+        while end < len(prior) and pairs.source[end] == start.source and not pairs.hidden[first : end + 1].any():
+            end += 1
+        follow(fans, trie, start, loops, reach)
+        prior[first:end] = priors(rules, start, pairs.target[first:end])
+        for row in range(first, end):
+            row_of[pairs.target[row]] = row
+        for node, rule in enumerate(trie.sequence):
+            if rule >= 0:
+                for entry in range(reach.ptr[node], reach.ptr[node + 1]):
+                    row = row_of[reach.entity[entry]]
+                    if row >= first:
+                        terms[row, rule], matches[row, rule] = dot(weights, rule, rule_values(reach, entry)), True
+        for row in range(first, end):  # a pair may be repeated
+            terms[row], matches[row] = terms[row_of[pairs.target[row]]], matches[row_of[pairs.target[row]]]
+        first = end
+    return prior, terms, matches
+
+
+@kernel
+def find_path(fans: Fans, sequence: Trie, start: Start, loops: bool) -> Array:
+    """The entities on a path from `start.source` to `start.other`, along the only sequence of a trie."""
+    reach = new_reach(fans, sequence)
+    follow(fans, sequence, start, loops, reach)
+    return np.array(trace(fans, sequence, start, reach, len(sequence.parent) - 1, start.other))[::-1]

@@ -1,0 +1,110 @@
+"""Rules with their weights: learnt from the agent's paths, and applied to a graph."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kgrl.data.hiding import Hide, hidden_with
+from kgrl.graph import Graph
+from kgrl.graph.paths import Fans, Start, Trie
+from kgrl.models.attnpath.found import reverse
+from kgrl.models.attnpath.matching import Pairs, Rules, find_path, score_all, score_pairs
+
+
+class Chapter(NamedTuple):
+    """The rules of one relation. Where there are two of something, they ask for its tail and for its head."""
+
+    paths: Tensor  # [rule, length], from head to tail, padded with -1
+    weights: Tensor  # [2, rule + prior, channel]
+    calibration: Tensor  # [2, 2], the slope and the bias with which each adds to a fact's log-odds
+    facts: Tensor  # [], how many training facts the rest was counted on
+    support: Tensor  # [rule]
+    confidence: Tensor  # [rule]
+    gain: Tensor  # [rule], in log-odds, for a fact that it matches
+    example: Tensor  # [rule, 2], a head and a tail
+
+
+class Matches(NamedTuple):
+    """A pair's score is its prior plus its terms."""
+
+    prior: Tensor  # [pair]
+    terms: Tensor  # [pair, rule]
+    matched: Tensor  # [pair, rule]
+
+
+class Rulebook(nn.Module):
+    """A chapter for each relation that was learnt. It lives on the CPU, wherever the model is."""
+
+    def __init__(self, loops: bool) -> None:
+        super().__init__()
+        self.loops = loops
+        self.chapters: dict[int, Chapter] = {}
+        self._tries: dict[int, Trie] = {}
+
+    def write(self, chapters: dict[int, Chapter]) -> None:
+        self.chapters, self._tries = chapters, {}
+
+    def score_all(self, graph: Graph, asked: int, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """[source, entity] scores, and whether any rule reaches each entity."""
+        scores, reached = score_all(self._rules(graph, asked), sources.contiguous().numpy())
+        return torch.from_numpy(scores), torch.from_numpy(reached)
+
+    def match(self, graph: Graph, triples: Tensor, hide: Hide | None) -> Matches:
+        """Score triples that have one relation, each without the links that `hide` names."""
+        order = triples[:, 0].argsort(stable=True)
+        found = score_pairs(self._rules(graph, int(triples[0, 1])), pairs_of(graph, triples[order], hide))
+        return Matches(*(torch.from_numpy(column)[order.argsort()] for column in found))
+
+    def match_facts(self, graph: Graph, facts: Tensor, hide: Hide) -> Matches:
+        """The log-odds of facts that have one relation, from asking for either end."""
+        (tail_slope, tail_bias), (head_slope, head_bias) = self.chapters[int(facts[0, 1])].calibration
+        tails = self.match(graph, facts, hide)
+        heads = self.match(graph, graph.invert(facts), hide) if head_slope else tails
+        prior = tail_slope * tails.prior + tail_bias + head_slope * heads.prior + head_bias
+        return Matches(prior, tail_slope * tails.terms + head_slope * heads.terms, tails.matched)
+
+    def path(self, graph: Graph, triple: Tensor, rule: int, hide: Hide | None) -> Iterator[tuple[int, int]]:
+        """The (relation, entity reached) moves by which a rule matches a triple."""
+        sequence = self._paths(graph, int(triple[1]))[rule : rule + 1]
+        start = Start(*(column[0] for column in pairs_of(graph, triple[None], hide)))
+        entities = find_path(fans_of(graph), Trie.of(sequence), start, self.loops)
+        return zip(sequence[0].tolist(), entities[1:].tolist(), strict=False)
+
+    def get_extra_state(self) -> dict[int, dict[str, Tensor]]:
+        return {relation: chapter._asdict() for relation, chapter in self.chapters.items()}
+
+    def set_extra_state(self, state: dict[int, dict[str, Tensor]]) -> None:
+        self.write({relation: Chapter(**{k: v.cpu() for k, v in fields.items()}) for relation, fields in state.items()})
+
+    def _paths(self, graph: Graph, asked: int) -> Tensor:
+        backward, relation = divmod(asked, graph.num_relations)
+        return reverse(graph, self.chapters[relation].paths) if backward else self.chapters[relation].paths
+
+    def _rules(self, graph: Graph, asked: int) -> Rules:
+        if asked not in self._tries:
+            self._tries[asked] = Trie.of(self._paths(graph, asked))
+        backward, relation = divmod(asked, graph.num_relations)
+        return Rules(fans_of(graph), self._tries[asked], self.loops, self.chapters[relation].weights[backward].numpy())
+
+
+_FANS: WeakKeyDictionary[Graph, Fans] = WeakKeyDictionary()
+
+
+def fans_of(graph: Graph) -> Fans:
+    if graph not in _FANS:
+        _FANS[graph] = Fans.of(graph)
+    return _FANS[graph]
+
+
+def pairs_of(graph: Graph, triples: Tensor, hide: Hide | None) -> Pairs:
+    hidden = torch.zeros(len(triples), graph.stay, dtype=torch.bool)
+    if hide is not None:
+        links, row = hidden_with(graph, triples[:, None], hide)
+        links, row = torch.cat([links, graph.invert(links)]), row.repeat(2)
+        outward = graph.contains(links) & (links[:, 0] == triples[row, 0])
+        hidden[row[outward], links[outward, 1]] = True
+    return Pairs(*(np.ascontiguousarray(column) for column in (triples[:, 0], triples[:, 2], hidden)))

@@ -1,0 +1,1 @@
+"""Trains a graph encoder alone: a baseline, and the first stage of the models that need one."""

@@ -1,0 +1,108 @@
+"""The graph encoders that a model asks for: trained as runs of their own in the cache, or taken from earlier runs."""
+
+import hashlib
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from kgrl.data.dataset import Dataset
+from kgrl.data.download import cache_folder
+from kgrl.errors import UserError
+from kgrl.extend import registry
+from kgrl.extend.choices import EncoderChoice, Pretrained, prerequisites
+from kgrl.extend.encoders import GraphEncoder
+from kgrl.runs.config import Choice, Config, TrainerOptions, merge
+from kgrl.runs.folder import RunFolder
+from kgrl.runs.run import build_model, load
+from kgrl.runs.stages import train_and_finalise
+
+_TEACHER = "embedding"  # the registered model that trains an encoder
+_BATCHES_IN_EPOCH, _BATCH_SIZES = 24, (64, 4096)
+_NEGATIVES = 64
+
+log = logging.getLogger(__name__)
+
+
+def adopt_earlier_runs(config: Config, data: Dataset) -> Config:
+    """Copy in the options of each encoder that comes from a run, so that this run opens without that one."""
+    values = config.model.model_dump(mode="json")
+    for role, choice in prerequisites(config.model_options()).items():
+        if choice.run is not None:
+            values[role] = {"run": choice.run} | _earlier(choice.run, data)[0].model_dump(mode="json")
+    return config.model_copy(update={"model": Choice.parse(values)})
+
+
+def pretrain(config: Config, data: Dataset) -> dict[str, GraphEncoder]:
+    return {
+        role: _cached(choice, config, data) if choice.run is None else _earlier(choice.run, data)[1]
+        for role, choice in prerequisites(config.model_options()).items()
+    }
+
+
+def _earlier(path: str, data: Dataset) -> tuple[EncoderChoice, GraphEncoder]:
+    run = load(path)
+    choice, encoder = getattr(run.config.model_options(), "encoder", None), getattr(run.model, "encoder", None)
+    if not isinstance(choice, EncoderChoice) or not isinstance(encoder, GraphEncoder):
+        raise UserError(f"{path} has no graph encoder. Train one with: kgrl fit --model {_TEACHER}")
+    if (run.data.entities.ids, run.data.relations.ids) != (data.entities.ids, data.relations.ids):
+        raise UserError(f"{path} was trained on other entities or relations. Train an encoder on this data.")
+    if seen := int(run.data.graph.contains(torch.cat([data.valid.true, data.test.true])).sum()):
+        raise UserError(
+            f"{path} was trained on {seen:,} of this data's validation and test facts, which would inflate the "
+            "scores. Use the same split for both runs."
+        )
+    return EncoderChoice(name=choice.name, **choice.options), encoder
+
+
+def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
+    """Every rank comes here. The first trains, on one device, while the others wait for the lock."""
+    # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
+    data = replace(data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)))
+    config = _configure(choice, parent, len(data.train.facts))
+    folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data)}")
+    try:
+        folder.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{folder.path}.lock").acquire()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder.path.parent}: {error.strerror}. Set KGRL_CACHE.") from None
+    with lock:
+        if not folder.read_metrics():  # they are written last
+            log.info("Pretraining %s, in %s", choice.name, folder.path)
+            if "latest" not in folder.saved_checkpoints():
+                shutil.rmtree(folder.path, ignore_errors=True)
+                RunFolder.create(folder.path, config, data)
+            train_and_finalise(config, folder, [], build_model(config, data))
+        return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
+
+
+def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:
+    teacher = registry.find("model", _TEACHER)
+    options = teacher.options.parse({"encoder": {"name": choice.name} | choice.options, "negatives": _NEGATIVES})
+    trainer = {
+        "batch_size": min(max(2 ** (facts // _BATCHES_IN_EPOCH).bit_length() // 2, _BATCH_SIZES[0]), _BATCH_SIZES[1]),
+        "max_epochs": choice.epochs,
+        "validate_rows": 1000,
+        "test": False,
+        "accelerator": parent.trainer.accelerator,
+        "progress": parent.trainer.progress,
+    }
+    return Config(
+        seed=choice.seed,
+        model=Choice(name=_TEACHER, **options.model_dump(mode="json")),
+        data=Choice(name=Path(parent.data.name).name),
+        trainer=TrainerOptions.parse(merge(teacher.trainer, trainer)),
+    )
+
+
+def _fingerprint(config: Config, data: Dataset) -> str:
+    """A hash of all that decides the weights: the facts, the options and the versions of the code."""
+    options = config.model_dump_json(exclude={"data": True, "trainer": {"accelerator", "progress"}})
+    about = options, sorted(registry.versions().items()), len(data.entities), len(data.relations), data.tasks
+    digest = hashlib.sha256(repr(about).encode())
+    for tensor in (*data.train, *data.valid):
+        digest.update(tensor.numpy().tobytes() + b"|")
+    return digest.hexdigest()[:20]
