@@ -179,7 +179,7 @@ def test_evidence_is_a_path_of_facts_between_the_two_ends_without_the_fact_itsel
     verdicts = run.check_many(facts)
     assert sum(verdict.verdict for verdict in verdicts) > 0.7 * len(facts)
     for fact, verdict in zip(facts, verdicts, strict=True):
-        for evidence in verdict.evidence:
+        for evidence in (evidence for evidence in verdict.evidence if evidence.rule):
             here = fact[0]
             for step in evidence.path:
                 assert here == (step.head if step.forward else step.tail)
@@ -189,6 +189,18 @@ def test_evidence_is_a_path_of_facts_between_the_two_ends_without_the_fact_itsel
             assert run.data.answer_graph.contains(steps).all()
             assert fact not in as_facts(evidence)
     assert not run.check("Switzerland", "continent", "Asia").verdict
+
+
+def test_a_second_value_of_a_single_valued_relation_is_false_and_the_first_is_shown(run):
+    verdict = run.check("Switzerland", "currency", "Euro")
+    assert (verdict.verdict, as_facts(verdict.evidence[-1])) == (False, [("Switzerland", "currency", "Swiss Franc")])
+    assert all(evidence.rule for evidence in run.check("Switzerland", "borders", "Italy").evidence)
+
+
+def test_rules_that_walk_a_symmetric_relation_either_way_are_listed_once(run):
+    rules = [rule.rule.replace("<-borders-", "-borders->") for rule in run.rules("continent")]
+    assert "X -borders-> A -continent-> Y" in rules
+    assert len(rules) == len(set(rules))
 
 
 def test_a_fact_is_judged_as_in_a_graph_without_it_alone_or_in_a_batch(run):

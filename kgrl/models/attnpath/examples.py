@@ -29,6 +29,7 @@ class Example(NamedTuple):
     rows: Array
     features: Array
     values: Array
+    matches: int  # this many come first and are of rules, and the rest are of the prior
 
 
 @kernel
@@ -112,8 +113,9 @@ def _describe(rules: Rules, start: Start, reach: Reach, candidates: Array, stand
                 if row >= 0:
                     rows[size], features[size], values[size] = row, rule, rule_values(reach, entry)
                     size += 1
+    matches = size
     for row, entity in enumerate(candidates):
         written = prior_features(rules, start, entity, features[size:], values[size:])
         rows[size : size + written], row_of[entity] = row, -1
         size += written
-    return Example(candidates, stands_for, rows[:size], features[:size], values[:size])
+    return Example(candidates, stands_for, rows[:size], features[:size], values[:size], matches)

@@ -16,10 +16,11 @@ class Tally(NamedTuple):
     paths: Tensor  # [path, 1 + length]: a relation, then the relations from its head to its tail, padded with -1
     sums: Tensor  # [path, 2]: how often it was found, and its specificity summed over those times
 
-    def best(self, relation: int, limit: int) -> Tensor:
-        """The relation's paths that were found most often and most specifically."""
+    def best(self, relation: int, limit: int) -> tuple[Tensor, Tensor]:
+        """The relation's paths that were found most often and most specifically, and how often each was."""
         rows = (self.paths[:, 0] == relation).nonzero()[:, 0]
-        return self.paths[rows[self.sums[rows, 1].argsort(descending=True, stable=True)[:limit]], 1:]
+        rows = rows[self.sums[rows, 1].argsort(descending=True, stable=True)[:limit]]
+        return self.paths[rows, 1:], self.sums[rows, 0]
 
 
 class Found(nn.Module):

@@ -11,12 +11,15 @@ from kgrl.graph import Graph, Segments
 from kgrl.graph.noise import permutation
 from kgrl.graph.paths import Trie
 from kgrl.models.attnpath.examples import Lessons, make_examples
-from kgrl.models.attnpath.found import reverse
+from kgrl.models.attnpath.found import Tally, reverse
 from kgrl.models.attnpath.matching import CHANNELS, Rules
 from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.rulebook import Chapter, fans_of, pairs_of
-from kgrl.models.attnpath.weighing import fit_logistic, fit_ranking, review
+from kgrl.models.attnpath.weighing import Layout, fit_logistic, fit_ranking, review
 from kgrl.models.calibration import calibrate
+
+SINGLE_VALUED = 0.1  # a relation is, if less than this share of its facts have a head with another tail
+_ENOUGH = 200  # facts
 
 
 class Direction(NamedTuple):
@@ -31,42 +34,57 @@ class Direction(NamedTuple):
     example: Tensor
 
 
-def induce(graph: Graph, paths: Tensor, true: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions) -> Chapter:
+def induce(graph: Graph, tally: Tally, true: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions) -> Chapter:
     """Weigh the paths of one relation on its `true` facts: against the `false` ones if there are any, or else
     against wrong answers that are sampled."""
-    true = true[permutation(len(true), 0)]
-    tails = _weigh(graph, paths, true, false, hide, options)
+    paths, found = tally.best(int(true[0, 1]), options.max_rules)
+    facts = _choose_facts(graph, true, hide)[: options.rule_facts]
+    tails = _weigh(graph, paths, facts, true[:, 2], false, hide, options)
     heads = tails  # DeepPath has one classifier, whichever end is asked for
     if options.weights == "ranking":
-        heads = _weigh(graph, reverse(graph, paths), graph.invert(true), false[:0], hide, options)
+        heads = _weigh(graph, reverse(graph, paths), graph.invert(facts), true[:, 0], false[:0], hide, options)
     # Given false facts have wrong tails, so then the tail alone judges a fact.
-    share = torch.tensor([1.0, 0.0] if len(false) or heads is tails else [0.5, 0.5])
-    calibration = share[:, None] * torch.stack([tails.calibration, heads.calibration])
-    gain = calibration[0, 0] * tails.gain + calibration[1, 0] * heads.gain
+    alone = len(false) > 0 or heads is tails
+    crowded = torch.stack([graph.span(*triples[:, :2].T)[1] > 1 for triples in (true, graph.invert(true))])
+    share = (crowded.sum(1) + 1) / (len(true) + 1)
+    gain = tails.calibration[0] * tails.gain
     return Chapter(
         paths,
+        found,
         torch.stack([tails.weights, heads.weights]),
-        calibration,
-        torch.tensor(min(len(true), options.rule_facts)),
+        torch.stack([tails.calibration, heads.calibration])[: 2 - alone],
+        share.log() * (share < SINGLE_VALUED) * (not alone),
+        torch.tensor(len(facts)),
         tails.support.long(),
         (tails.support / (tails.support + tails.errors).clamp(min=1)).float(),
         (gain / tails.support.clamp(min=1)).float(),
-        true[tails.example][:, ::2],
+        facts[tails.example][:, ::2],
     )
 
 
-def _weigh(graph: Graph, paths: Tensor, true: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions) -> Direction:
-    triples, answers, deeppath = true[: options.rule_facts], true[:, 2].contiguous(), options.weights == "deeppath"
+def _choose_facts(graph: Graph, facts: Tensor, hide: Hide) -> Tensor:
+    """In random order. Where the facts that will be asked for have no other link, prefer those that are like them."""
+    facts = facts[permutation(len(facts), 0)]
+    if hide != "pair":
+        return facts
+    links = graph.between(facts[:, 0], facts[:, 2])[0].bincount(minlength=len(facts))
+    return facts[links.argsort(stable=True)[: max(_ENOUGH, int((links == 1).sum()))]]
+
+
+def _weigh(
+    graph: Graph, paths: Tensor, triples: Tensor, answers: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions
+) -> Direction:
+    answers, deeppath = answers.contiguous(), options.weights == "deeppath"
     listed = Graph(false, graph.num_entities, graph.num_relations)
     first, count = listed.span(triples[:, 0], triples[:, 1])
     lists = Segments.of(count)
     wrong = lists.ptr.numpy(), listed.target[lists.count_from(first)].numpy()
     lessons = Lessons(int(triples[0, 1]), pairs_of(graph, triples, hide), not len(false), *wrong, answers.numpy())
 
-    features = len(paths) + graph.stay + 1
-    rules = Rules(fans_of(graph), Trie.of(paths), deeppath, np.zeros((features, CHANNELS), np.float32))
+    layout = Layout(len(paths), len(paths) + graph.stay + 1, len(paths) + int(graph.inverse(triples[0, 1])))
+    rules = Rules(fans_of(graph), Trie.of(paths), deeppath, np.zeros((layout.features, CHANNELS + 1), np.float32))
     examples, errors = make_examples(rules, lessons)
-    weights = (fit_logistic if deeppath else fit_ranking)(examples, len(triples), len(paths), features)
+    weights = (fit_logistic if deeppath else fit_ranking)(examples, len(triples), layout)
 
     plausible = (answers.bincount(minlength=graph.num_entities) > 0) | bool(len(false))
     support, gain, example, *scored = map(torch.from_numpy, review(examples, weights, plausible.numpy()))

@@ -1,8 +1,10 @@
 """Scores entities by the rules that reach them. One call works on one relation in one direction.
 
-    score(e) = sum over features f of weights[f] . x_f(e)
+    score(e) = sum_f w_f . x_f(e)  +  power * log(1 + sum_rule exp(u_rule) * chance_rule(e))
 
-The features are the rules, then a prior that knows only `e`: its edges of each relation, and its degree.
+The features f are the rules, then a prior that knows only `e`: its edges of each relation, and its degree. In the
+first sum each rule multiplies the odds. The second, the *pool*, treats rules as alternatives, of which one is enough.
+A rule's *term* is its part of the first sum, plus its share of the pool.
 """
 
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from numba import njit
 from kgrl.graph.paths import Array, Fans, Reach, Start, Trie, follow, hidden_end, kernel, new_reach, trace
 
 CHANNELS = 4
+POOL = CHANNELS  # the column of the weights that holds each rule's u, and the power in its last row
 Values = tuple[float, float, float, float]
 
 _ONE = np.float32(1)
@@ -22,7 +25,7 @@ class Rules(NamedTuple):
     fans: Fans
     trie: Trie
     loops: bool
-    weights: Array  # [rules + 2 * relations + 1, CHANNELS]
+    weights: Array  # [rules + 2 * relations + 1, CHANNELS + 1]
 
 
 class Pairs(NamedTuple):
@@ -54,6 +57,18 @@ def dot(weights: Array, feature: int, x: Values) -> float:
     )
 
 
+@njit(inline="always")
+def chance(x: Values) -> float:
+    """The geometric mean of the chances that a random walk along a rule gets there, from either end."""
+    return x[2] * x[3]
+
+
+@njit(inline="always")
+def pool_rate(weights: Array, pool: float) -> float:
+    """What each unit in a pool adds to the score."""
+    return weights[-1, POOL] * np.log1p(pool) / pool if pool > 0 else 0.0
+
+
 @kernel
 def prior_features(rules: Rules, start: Start, entity: int, features: Array, values: Array) -> int:
     """Write an entity's features of the prior, and say how many there are."""
@@ -79,7 +94,7 @@ def prior_features(rules: Rules, start: Start, entity: int, features: Array, val
 @kernel
 def priors(rules: Rules, start: Start, entities: Array) -> Array:
     scores = np.zeros(len(entities), np.float32)
-    features, values = np.empty(len(rules.weights), np.int32), np.empty(rules.weights.shape, np.float32)
+    features, values = np.empty(len(rules.weights), np.int32), np.empty((len(rules.weights), CHANNELS), np.float32)
     for place, entity in enumerate(entities):
         for item in range(prior_features(rules, start, entity, features, values)):
             scores[place] += dot(rules.weights, features[item], values[item])
@@ -92,29 +107,34 @@ def score_all(rules: Rules, sources: Array) -> tuple[Array, Array]:
     fans, trie, loops, weights = rules
     reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
     prior = priors(rules, Start(-1, -1, nothing), np.arange(len(fans.ptr) - 1))
-    scores, reached = np.empty((len(sources), len(prior)), np.float32), np.zeros((len(sources), len(prior)), np.bool_)
+    scores, pools = np.empty((len(sources), len(prior)), np.float32), np.zeros((len(sources), len(prior)), np.float32)
+    votes = np.exp(weights[:, POOL])
     for row, source in enumerate(sources):
-        start = Start(source, -1, nothing)
+        start, score, pool = Start(source, -1, nothing), scores[row], pools[row]
         follow(fans, trie, start, loops, reach)
-        scores[row] = prior
-        scores[row, source] = priors(rules, start, sources[row : row + 1])[0]
+        score[:] = prior
+        score[source] = priors(rules, start, sources[row : row + 1])[0]
         for node, rule in enumerate(trie.sequence):
             if rule >= 0:
                 for entry in range(reach.ptr[node], reach.ptr[node + 1]):
-                    scores[row, reach.entity[entry]] += dot(weights, rule, rule_values(reach, entry))
-                    reached[row, reach.entity[entry]] = True
-    return scores, reached
+                    x = rule_values(reach, entry)
+                    score[reach.entity[entry]] += dot(weights, rule, x)
+                    pool[reach.entity[entry]] += votes[rule] * chance(x)
+        for entity in range(len(pool)):
+            score[entity] += pool_rate(weights, pool[entity]) * pool[entity]
+    return scores, pools > 0
 
 
 @kernel
 def score_pairs(rules: Rules, pairs: Pairs) -> tuple[Array, Array, Array]:
-    """Each pair's prior, and [pair, rule] tables of what each rule adds and of whether it matches.
+    """Each pair's prior, and [pair, rule] tables of each rule's term and of whether it matches.
 
     Neighbouring pairs that share a source and hide nothing share one search.
     """
     fans, trie, loops, weights = rules
     shape = len(pairs.source), len(weights) - len(fans.inverse) - 1
     prior, terms, matches = np.empty(shape[0], np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
+    pools, votes = np.zeros(shape, np.float32), np.exp(weights[:, POOL])
     reach, row_of, first = new_reach(fans, trie), np.full(len(fans.ptr) - 1, -1), 0
     while first < len(prior):
         start, end = start_of(pairs, first), first + 1
@@ -129,9 +149,14 @@ def score_pairs(rules: Rules, pairs: Pairs) -> tuple[Array, Array, Array]:
                 for entry in range(reach.ptr[node], reach.ptr[node + 1]):
                     row = row_of[reach.entity[entry]]
                     if row >= first:
-                        terms[row, rule], matches[row, rule] = dot(weights, rule, rule_values(reach, entry)), True
-        for row in range(first, end):  # a pair may be repeated
-            terms[row], matches[row] = terms[row_of[pairs.target[row]]], matches[row_of[pairs.target[row]]]
+                        x = rule_values(reach, entry)
+                        terms[row, rule], pools[row, rule] = dot(weights, rule, x), votes[rule] * chance(x)
+                        matches[row, rule] = True
+        for row in range(first, end):
+            last = row_of[pairs.target[row]]  # a pair may be repeated, and then only its last row was filled
+            rate = pool_rate(weights, pools[last].sum())
+            for rule in range(shape[1]):
+                terms[row, rule], matches[row, rule] = terms[last, rule] + rate * pools[last, rule], matches[last, rule]
         first = end
     return prior, terms, matches
 

@@ -111,13 +111,13 @@ class AttnPath(Reasoner):
 
     def finalise(self) -> None:
         """Turn the paths found so far into rules, and learn their weights from the training facts."""
-        tally, graph = self.found.tally(), self.data.graph_of(*self.walked)
+        tally, graph = self.found.tally(), self.graph.to(torch.device("cpu"))
 
         def chapter(relation: int) -> Chapter:
             rows = self.data.train.select(self.data.train.facts[:, 1] == relation)
             listed = rows.facts[~rows.labels] if self.data.tasks else rows.facts[:0]
-            paths, hide = tally.best(relation, self.options.max_rules), "fact" if self.hide == "relation" else self.hide
-            return induce(graph, paths, rows.true, listed, hide, self.options)
+            hide = "fact" if self.hide == "relation" else self.hide
+            return induce(graph, tally, rows.true, listed, hide, self.options)
 
         counts = self.data.train.true[:, 1].bincount().tolist()
         largest_first = sorted(self.relations, key=lambda relation: -counts[relation])  # so that the cores end together

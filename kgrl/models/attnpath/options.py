@@ -74,11 +74,11 @@ class AttnPathOptions(Options):
     # Rules
     max_rules: PositiveInt = 1000
     """The most that are kept for each relation."""
-    max_rule_length: PositiveInt = 10
+    max_rule_length: int = Field(10, ge=1, le=20)
     """Longer paths make no rule."""
     weights: Literal["ranking", "deeppath"] = "ranking"
     """A ranking loss on how strongly each rule matches; or DeepPath's logistic regression on whether it does."""
-    rule_facts: PositiveInt = 1000
+    rule_facts: PositiveInt = 2000
     """The most training facts of each relation that the weights are learnt from."""
 
     @field_validator("rewards", mode="before")

@@ -1,4 +1,4 @@
-"""Answering with rules. No network runs here."""
+"""Scoring and answering with rules. No network runs here."""
 
 from typing import Any, Literal
 
@@ -8,18 +8,17 @@ from torch import Tensor
 from kgrl.data.dataset import Dataset
 from kgrl.data.hiding import Hide, choose_hiding
 from kgrl.errors import UserError
-from kgrl.evidence import Evidence, Rule, Step
+from kgrl.evidence import Evidence, Rule
 from kgrl.graph import Graph
 from kgrl.metrics.ranking import leave_out
 from kgrl.models.attnpath.options import AttnPathOptions
-from kgrl.models.attnpath.rulebook import Matches, Rulebook
+from kgrl.models.attnpath.reasons import Reasons
+from kgrl.models.attnpath.rulebook import Rulebook
 from kgrl.models.chunks import map_cores
 from kgrl.models.linking import RuleLearner
 
-SHOWN_FOR, SHOWN_AGAINST = 3, 1
-
 _CPU = torch.device("cpu")
-_AT_ONCE = 64
+_AT_ONCE = 64  # rows, on one core
 
 
 class Reasoner(RuleLearner):
@@ -29,18 +28,15 @@ class Reasoner(RuleLearner):
         super().__init__(data, options)
         self.options = options
         self.hide = _choose_hiding(data) if options.hide == "auto" else options.hide
-        self.walked = tuple(data.splits) if options.walk_held_out else ("train",)
-        self.graph = data.graph_of(*self.walked)
-        # The relations to learn, and those that have too few facts for it.
-        counts, wanted = (
-            data.train.true[:, 1].bincount(minlength=len(data.relations)),
-            data.tasks or range(len(data.relations)),
-        )
+        self.graph = data.graph_of(*data.splits) if options.walk_held_out else data.graph
+        counts = data.train.true[:, 1].bincount(minlength=len(data.relations))
+        wanted = data.tasks or range(len(data.relations))
         self.relations = [relation for relation in wanted if counts[relation] >= options.min_facts]
         self.skipped = sorted(set(wanted) - set(self.relations))
         if not self.relations:
             raise UserError(f"No relation has {options.min_facts} training facts to learn rules from. Add facts.")
         self.rulebook = Rulebook(loops=options.weights == "deeppath")
+        self.reasons = Reasons(data, self.rulebook)
 
     @property
     def hide_links(self) -> Hide:
@@ -62,12 +58,14 @@ class Reasoner(RuleLearner):
         if not self.rulebook.chapters:
             raise UserError("This checkpoint has no rules: they are learnt when a fit ends, and are saved in `best`.")
         if relation is not None and relation not in self.rulebook.chapters:
-            why = (
-                f"it had fewer than {self.options.min_facts} training facts"
-                if relation in self.skipped
-                else "it is not one of the tasks"
-            )
+            rare = f"it had fewer than {self.options.min_facts} training facts"
+            why = rare if relation in self.skipped else "it is not one of the tasks"
             raise UserError(f"No rules were learnt for {self.data.relations.label(relation)!r}: {why}.")
+
+    def rules(self, relation: int | None = None, top: int | None = None) -> list[Rule]:
+        self.refuse_unless_learnt(relation)
+        relations, graph = self.rulebook.chapters if relation is None else [relation], self.graph.to(_CPU)
+        return [rule for each in relations for rule in self.reasons.rules(graph, each, self.hide_links, top)]
 
     # Facts
 
@@ -80,43 +78,51 @@ class Reasoner(RuleLearner):
 
     def _score(self, facts: Tensor, graph: Graph) -> Tensor:
         """[fact, 2]: the log-odds, and the sum of 1 / length over the rules that match."""
-        scores = torch.zeros(len(facts), 2, device=_CPU)
-        for rows, relation, found in self._match(facts, graph):
-            lengths = (self.rulebook.chapters[relation].paths >= 0).sum(1)
-            by_length = (found.matched / lengths.double()).sum(1).float()  # in double, so that equal sums tie
-            scores[rows] = torch.stack([found.prior + found.terms.sum(1), by_length], 1)
-        return scores.to(facts.device)
+        device, facts, graph = facts.device, facts.cpu(), graph.to(_CPU)
+
+        def score(rows: Tensor) -> Tensor:
+            found = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
+            chapter = self.rulebook.chapters[int(facts[rows[0], 1])]
+            counted = (chapter.found > 1) | (chapter.found == 1).all()  # DeepPath drops the paths found only once
+            votes = counted / (chapter.paths >= 0).sum(1).double()  # in double, so that equal sums tie
+            by_length = (found.matched * votes).sum(1).float()
+            return torch.stack([found.scores + self.rulebook.rivals(graph, facts[rows])[1].sum(1), by_length], 1)
+
+        scores, parts = torch.zeros(len(facts), 2, device=_CPU), self._parts(facts)
+        for rows, some in zip(parts, map_cores(score, parts), strict=True):
+            scores[rows] = some
+        return scores.to(device)
 
     def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
-        explained: list[tuple[float, list[Evidence]]] = [(0.0, [])] * len(facts)
-        for rows, _, found in self._match(facts, graph):
-            for row, score, terms in zip(rows.tolist(), found.prior + found.terms.sum(1), found.terms, strict=True):
-                explained[row] = float(score), self._evidence(graph, facts[row], terms, self.hide_links)
-        return explained
+        facts, graph, explained = facts.cpu(), graph.to(_CPU), {}
 
-    def _match(self, facts: Tensor, graph: Graph) -> list[tuple[Tensor, int, Matches]]:
-        facts, graph = facts.cpu(), graph.to(_CPU)
+        def explain(rows: Tensor) -> None:
+            found = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
+            rivals, costs = self.rulebook.rivals(graph, facts[rows])
+            for place, (row, score) in enumerate(zip(rows.tolist(), found.scores + costs.sum(1), strict=True)):
+                evidence = self.reasons.paths(graph, facts[row], found.terms[place], self.hide_links)
+                explained[row] = float(score), evidence + self.reasons.rivals(graph, rivals[place], costs[place])
 
-        def match(part: tuple[Tensor, int]) -> tuple[Tensor, int, Matches]:
-            return *part, self.rulebook.match_facts(graph, facts[part[0]], self.hide_links)
-
-        return map_cores(match, self._parts(facts))
+        map_cores(explain, self._parts(facts))
+        return [explained[row] for row in range(len(facts))]
 
     # Queries
 
     def score_answers(self, queries: Tensor, graph: Graph) -> Tensor:
-        scores, sources = torch.zeros(len(queries), graph.num_entities, device=_CPU), queries[:, 0].cpu()
+        device, queries, graph = queries.device, queries.cpu(), graph.to(_CPU)
 
-        def fill(part: tuple[Tensor, int]) -> None:
-            scores.numpy()[part[0]] = self.rulebook.score_all(graph, part[1], sources[part[0]])[0]
+        def score(rows: Tensor) -> Tensor:
+            return self.rulebook.score_all(graph, int(queries[rows[0], 1]), queries[rows, 0])[0]
 
-        map_cores(fill, self._parts(queries.cpu()))
-        return scores.to(queries.device)
+        scores, parts = torch.zeros(len(queries), graph.num_entities, device=_CPU), self._parts(queries)
+        for rows, some in zip(parts, map_cores(score, parts), strict=True):
+            scores[rows] = some
+        return scores.to(device)
 
     def explain_answers(self, query: Tensor, answers: Tensor, graph: Graph) -> list[list[Evidence]]:
-        triples = torch.column_stack([query.expand(len(answers), 2), answers]).cpu()
-        terms = self.rulebook.match(graph.to(_CPU), triples, None).terms
-        return [self._evidence(graph, triple, row, None) for triple, row in zip(triples, terms, strict=True)]
+        triples, graph = torch.column_stack([query.expand(len(answers), 2), answers]).cpu(), graph.to(_CPU)
+        terms = self.rulebook.match(graph, triples, None).terms
+        return [self.reasons.paths(graph, triple, row, None) for triple, row in zip(triples, terms, strict=True)]
 
     def caveat(self, query: Tensor, graph: Graph) -> str | None:
         query, graph = query.cpu(), graph.to(_CPU)
@@ -125,66 +131,11 @@ class Reasoner(RuleLearner):
             return None
         return "No rule leads to a new answer. These are guesses, from the kinds of entity that the relation has."
 
-    # Rules
-
-    def rules(self, relation: int | None = None, top: int | None = None) -> list[Rule]:
-        self.refuse_unless_learnt(relation)
-        relations = self.rulebook.chapters if relation is None else [relation]
-        return [rule for each in relations for rule in self._rules(each, top)]
-
-    def _rules(self, relation: int, top: int | None) -> list[Rule]:
-        """Those that speak for the relation's facts, by all that they add to their scores."""
-        chapter, graph = self.rulebook.chapters[relation], self.data.graph_of(*self.walked)
-        total, listed = chapter.gain * chapter.support, []
-        for rule in total.argsort(descending=True, stable=True)[: int((total > 0).sum())][:top].tolist():
-            head, tail = chapter.example[rule].tolist()
-            moves = list(self.rulebook.path(graph, torch.tensor([head, relation, tail]), rule, self.hide_links))
-            listed.append(
-                Rule(
-                    relation=self.data.relations.ids[relation],
-                    relation_label=self.data.relations.label(relation),
-                    rule=self._text(relation, rule),
-                    weight=float(chapter.gain[rule]),
-                    support=int(chapter.support[rule]),
-                    facts=int(chapter.facts),
-                    confidence=float(chapter.confidence[rule]),
-                    example=Step.along(self.data, head, moves),
-                )
-            )
-        return listed
-
-    def _evidence(self, graph: Graph, triple: Tensor, terms: Tensor, hide: Hide | None) -> list[Evidence]:
-        """A path for each of the rules that weigh most, either way."""
-        triple, graph, order = triple.cpu(), graph.to(_CPU), terms.argsort(descending=True, stable=True)
-        shown = order[terms[order] > 0][:SHOWN_FOR].tolist() + order[terms[order] < 0][-SHOWN_AGAINST:].tolist()
-        return [
-            Evidence(
-                "for" if terms[rule] > 0 else "against",
-                float(terms[rule]),
-                Step.along(self.data, int(triple[0]), self.rulebook.path(graph, triple, rule, hide)),
-                self._text(int(triple[1]) % graph.num_relations, rule),
-            )
-            for rule in shown
-        ]
-
-    def _text(self, relation: int, rule: int) -> str:
-        """Such as `X -borders-> A -continent-> Y`, where X is the relation's head and Y its tail."""
-        edges = [edge for edge in self.rulebook.chapters[relation].paths[rule].tolist() if edge >= 0]
-        text = "X"
-        for place, edge in enumerate(edges):
-            backward, number = divmod(edge, len(self.data.relations))
-            label, end = self.data.relations.label(number), "Y" if place == len(edges) - 1 else chr(ord("A") + place)
-            text += f" <-{label}- {end}" if backward else f" -{label}-> {end}"
-        return text
-
-    def _parts(self, rows: Tensor) -> list[tuple[Tensor, int]]:
-        """Work for the cores: a few rows, and their relation or inverse. Rows with no rules are left out."""
-        learnt = [
-            asked
-            for asked in rows[:, 1].unique().tolist()
-            if asked % len(self.data.relations) in self.rulebook.chapters
-        ]
-        return [(some, asked) for asked in learnt for some in (rows[:, 1] == asked).nonzero()[:, 0].split(_AT_ONCE)]
+    def _parts(self, rows: Tensor) -> list[Tensor]:
+        """Work for the cores: a few rows with one relation or inverse. Rows with no rules are left out."""
+        asked = rows[:, 1].unique()
+        asked = asked[self.learnt(asked % len(self.data.relations))]
+        return [part for each in asked for part in (rows[:, 1] == each).nonzero()[:, 0].split(_AT_ONCE)]
 
 
 def _choose_hiding(data: Dataset) -> Hide | Literal["relation"]:

@@ -19,8 +19,10 @@ class Chapter(NamedTuple):
     """The rules of one relation. Where there are two of something, they ask for its tail and for its head."""
 
     paths: Tensor  # [rule, length], from head to tail, padded with -1
+    found: Tensor  # [rule], by how many episodes
     weights: Tensor  # [2, rule + prior, channel]
-    calibration: Tensor  # [2, 2], the slope and the bias with which each adds to a fact's log-odds
+    calibration: Tensor  # [ends, 2], a slope and a bias for each end that judges a fact
+    rivalry: Tensor  # [2], the log-odds lost if the head has another tail, and if the tail has another head
     facts: Tensor  # [], how many training facts the rest was counted on
     support: Tensor  # [rule]
     confidence: Tensor  # [rule]
@@ -34,6 +36,10 @@ class Matches(NamedTuple):
     prior: Tensor  # [pair]
     terms: Tensor  # [pair, rule]
     matched: Tensor  # [pair, rule]
+
+    @property
+    def scores(self) -> Tensor:
+        return self.prior + self.terms.sum(1)
 
 
 class Rulebook(nn.Module):
@@ -60,12 +66,24 @@ class Rulebook(nn.Module):
         return Matches(*(torch.from_numpy(column)[order.argsort()] for column in found))
 
     def match_facts(self, graph: Graph, facts: Tensor, hide: Hide) -> Matches:
-        """The log-odds of facts that have one relation, from asking for either end."""
-        (tail_slope, tail_bias), (head_slope, head_bias) = self.chapters[int(facts[0, 1])].calibration
-        tails = self.match(graph, facts, hide)
-        heads = self.match(graph, graph.invert(facts), hide) if head_slope else tails
-        prior = tail_slope * tails.prior + tail_bias + head_slope * heads.prior + head_bias
-        return Matches(prior, tail_slope * tails.terms + head_slope * heads.terms, tails.matched)
+        """The log-odds of facts that have one relation. Both ends must accept a fact, so the lower one counts."""
+        ends = []
+        for (slope, bias), triples in zip(
+            self.chapters[int(facts[0, 1])].calibration, (facts, graph.invert(facts)), strict=False
+        ):
+            prior, terms, matched = self.match(graph, triples, hide)
+            ends.append(Matches(slope * prior + bias, slope * terms, matched))
+        lower = torch.stack([end.scores for end in ends]).argmin(0)
+        return Matches(*(torch.stack(field)[lower, torch.arange(len(facts))] for field in zip(*ends, strict=True)))
+
+    def rivals(self, graph: Graph, facts: Tensor) -> tuple[Tensor, Tensor]:
+        """For both ends of facts that have one relation: another edge of that relation there, and the log-odds that
+        this costs. Where a relation is single-valued, that is much. Both are [fact, 2], and 0 where there is none."""
+        source, relation, target = torch.stack([facts, graph.invert(facts)], 1).unbind(2)
+        first, count = graph.span(source, relation)
+        skip = (count > 0) & (graph.target[first] == target)
+        exists = count > skip
+        return (first + skip) * exists, self.chapters[int(facts[0, 1])].rivalry * exists
 
     def path(self, graph: Graph, triple: Tensor, rule: int, hide: Hide | None) -> Iterator[tuple[int, int]]:
         """The (relation, entity reached) moves by which a rule matches a triple."""

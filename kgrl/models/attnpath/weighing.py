@@ -6,39 +6,56 @@ import numpy as np
 
 from kgrl.graph.paths import Array, kernel
 from kgrl.models.attnpath.examples import Example
-from kgrl.models.attnpath.matching import CHANNELS, dot
+from kgrl.models.attnpath.matching import CHANNELS, POOL, chance, dot, pool_rate
+
+
+class Layout(NamedTuple):
+    rules: int
+    features: int
+    answered: int  # the feature of the prior that counts how often an entity is an answer
 
 
 class Schedule(NamedTuple):
-    """A short run of Adagrad from zero. Its small steps and early end are what keep the weights from overfitting."""
+    """A short run of Adagrad. Its small steps and early end are what keep the weights from overfitting."""
 
     epochs: int
     floor: float  # what each sum of squared gradients starts from, so that a rare rule moves little
     rule: tuple[float, ...]  # the rate of each channel of a rule
-    edges: tuple[float, ...]  # of the prior, for an entity's edges of one relation
-    degree: tuple[float, ...]
+    edges: float  # of the prior, for an entity's edges of one relation
+    answered: float = 1  # for those by which it is an answer already
+    degree: tuple[float, ...] = (0.3, 0.3, 0.3, 3)
+    pool: float = 0.7
 
-    def rates(self, rules: int, features: int) -> Array:
-        return np.array([self.rule] * rules + [self.edges] * (features - rules - 1) + [self.degree], np.float32)
+    def begin(self, layout: Layout) -> tuple[Array, Array, Array]:
+        """The first weights, the first sums of squares, and the rates."""
+        shape = layout.features, CHANNELS + 1
+        weights, squares, rates = (np.full(shape, x, np.float32) for x in (0, self.floor, self.edges))
+        rates[: layout.rules, :POOL] = self.rule
+        # These two are the only features of the prior that most candidates have, so they cannot overfit.
+        rates[layout.answered, :POOL], rates[-1, :POOL] = self.answered, self.degree
+        if self.pool:
+            weights[: layout.rules, POOL], squares[: layout.rules, POOL], rates[:, POOL] = 4, 1, self.pool
+            weights[-1, POOL], rates[-1, POOL] = 0.7, 0.3
+        return weights, squares, rates
 
 
 RANKING = [
-    Schedule(2, 30, (0.005, 0.005, 0.7, 0.7), (0.03,) * 4, (0.3, 0.3, 0.3, 3)),
-    Schedule(3, 10, (0.02, 0.02, 1, 1), (0.05,) * 4, (0.3, 0.3, 0.3, 3)),
-    Schedule(4, 3, (0.05, 0.05, 1, 1), (0.1,) * 4, (0.3, 0.3, 0.3, 3)),
-    Schedule(12, 3, (0.1, 0.1, 1, 1), (0.15,) * 4, (0.3, 0.3, 0.3, 3)),
+    Schedule(3, 30, (0.005, 0.005, 0.2, 0.2), 0.03),
+    Schedule(3, 10, (0.02, 0.02, 0.4, 0.4), 0.05),
+    Schedule(4, 3, (0.05, 0.05, 0.7, 0.7), 0.1),
+    Schedule(12, 3, (0.1, 0.1, 1, 1), 0.15),
 ]
 """From timid to bold. The first suits many weak rules, and the last a few strong ones."""
 
-LOGISTIC = Schedule(20, 1, (0.3, 0, 0, 0), (0, 0, 0, 0), (0.3, 0, 0, 0))
+LOGISTIC = Schedule(20, 1, (0.3, 0, 0, 0), edges=0, answered=0, degree=(0.3, 0, 0, 0), pool=0)
 """Whether each rule matches, and a bias."""
 
 _ONE_IN = 4  # of the examples chooses the schedule
 
 
 class Review(NamedTuple):
-    # For each feature
-    support: Array  # the true answers that have it
+    # For each rule
+    support: Array  # the true answers that it matches
     gain: Array  # what it adds to their scores, in all
     example: Array  # one of them
     # For each true answer and each plausible wrong one
@@ -47,11 +64,11 @@ class Review(NamedTuple):
     weights: Array
 
 
-def fit_ranking(examples: list[Example], count: int, rules: int, features: int) -> Array:
+def fit_ranking(examples: list[Example], count: int, layout: Layout) -> Array:
     """A softmax over each fact's candidates, on the boldest schedule that helps on facts that it did not see."""
 
     def fit(schedule: Schedule, rows: Array) -> Array:
-        return _adagrad(examples, rows, True, schedule.rates(rules, features), schedule.epochs, float(schedule.floor))
+        return _adagrad(examples, rows, True, schedule.epochs, *schedule.begin(layout))
 
     rows, chosen, least = np.arange(count), RANKING[0], np.inf
     for schedule in RANKING:
@@ -62,23 +79,26 @@ def fit_ranking(examples: list[Example], count: int, rules: int, features: int) 
     return fit(chosen, rows)
 
 
-def fit_logistic(examples: list[Example], count: int, rules: int, features: int) -> Array:
+def fit_logistic(examples: list[Example], count: int, layout: Layout) -> Array:
     """A logistic regression on each candidate alone."""
-    rates = LOGISTIC.rates(rules, features)
-    return _adagrad(examples, np.arange(count), False, rates, LOGISTIC.epochs, float(LOGISTIC.floor))
+    return _adagrad(examples, np.arange(count), False, LOGISTIC.epochs, *LOGISTIC.begin(layout))
 
 
 @kernel
 def review(examples: list[Example], weights: Array, plausible: Array) -> Review:
     support, gain, matched = np.zeros(len(weights)), np.zeros(len(weights)), np.zeros(len(weights), np.int64)
+    votes = np.exp(weights[:, POOL])
     scores, labels, stands_for = [], [], []
     for fact, example in enumerate(examples):
-        for item, feature in enumerate(example.features):
+        own, pools = _scores(example, weights, votes)
+        rate = pool_rate(weights, pools[0])
+        for item in range(example.matches):
             if example.rows[item] == 0:
-                support[feature] += 1
-                gain[feature] += dot(weights, feature, example.values[item])
-                matched[feature] = fact
-        for row, score in enumerate(_scores(example, weights)):
+                rule, x = example.features[item], example.values[item]
+                support[rule] += 1
+                gain[rule] += dot(weights, rule, x) + rate * votes[rule] * chance(x)
+                matched[rule] = fact
+        for row, score in enumerate(own):
             if row == 0 or plausible[example.candidates[row]]:
                 scores.append(score)
                 labels.append(row == 0)
@@ -87,45 +107,64 @@ def review(examples: list[Example], weights: Array, plausible: Array) -> Review:
 
 
 @kernel
-def _scores(example: Example, weights: Array) -> Array:
-    scores = np.zeros(len(example.candidates), np.float32)
-    for item, row in enumerate(example.rows):
-        scores[row] += dot(weights, example.features[item], example.values[item])
-    return scores
+def _scores(example: Example, weights: Array, votes: Array) -> tuple[Array, Array]:
+    """Each candidate's score, and its pool. `votes` is exp(u)."""
+    _, _, rows, features, values, matches = example
+    scores, pools = np.zeros(len(example.candidates), np.float32), np.zeros(len(example.candidates), np.float32)
+    for item in range(len(rows)):
+        x = values[item, 0], values[item, 1], values[item, 2], values[item, 3]
+        scores[rows[item]] += dot(weights, features[item], x)
+        if item < matches:
+            pools[rows[item]] += votes[features[item]] * chance(x)
+    return scores + weights[-1, POOL] * np.log1p(pools), pools
 
 
 @kernel
-def _softmax(example: Example, weights: Array) -> Array:
-    scores = _scores(example, weights)
-    shares = np.exp(scores - scores.max()) * example.stands_for
-    return shares / shares.sum()
+def _softmax(scores: Array, stands_for: Array) -> Array:
+    shares = np.exp(scores - scores.max()) * stands_for
+    return (shares / shares.sum()).astype(np.float32)
 
 
 @kernel
 def _ranking_loss(examples: list[Example], rows: Array, weights: Array) -> float:
-    loss = 0.0
+    loss, votes = 0.0, np.exp(weights[:, POOL])
     for row in rows:
-        loss -= np.log(_softmax(examples[row], weights)[0] + 1e-12)
+        loss -= np.log(_softmax(_scores(examples[row], weights, votes)[0], examples[row].stands_for)[0] + 1e-12)
     return loss
 
 
 @kernel
-def _adagrad(examples: list[Example], rows: Array, softmax: bool, rates: Array, epochs: int, floor: float) -> Array:
+def add_gradient(example: Example, weights: Array, softmax: bool, gradient: Array) -> None:
+    """Of the cross-entropy on one example."""
+    _, stands_for, rows, features, values, matches = example
+    votes = np.exp(weights[:, POOL])
+    scores, pools = _scores(example, weights, votes)
+    error = _softmax(scores, stands_for) if softmax else ((1 + np.tanh(scores / 2)) / 2).astype(np.float32)
+    error[0] -= 1
+    through_pool = error * weights[-1, POOL] / (1 + pools)
+    gradient[-1, POOL] += (error * np.log1p(pools)).sum()
+    for item in range(len(rows)):
+        row, feature, x = (
+            rows[item],
+            features[item],
+            (values[item, 0], values[item, 1], values[item, 2], values[item, 3]),
+        )
+        for channel in range(CHANNELS):
+            gradient[feature, channel] += error[row] * x[channel]
+        if item < matches:
+            gradient[feature, POOL] += through_pool[row] * votes[feature] * chance(x)
+
+
+@kernel
+def _adagrad(
+    examples: list[Example], rows: Array, softmax: bool, epochs: int, weights: Array, squares: Array, rates: Array
+) -> Array:
     """Gives the mean of the weights over the steps, with later ones counting more."""
     np.random.seed(0)
-    weights, mean, gradient, steps = np.zeros_like(rates), np.zeros_like(rates), np.zeros_like(rates), 0
-    squares = np.full_like(rates, floor)
+    mean, gradient, steps = weights.copy(), np.zeros_like(weights), 0
     for _ in range(epochs):
         for row in np.random.permutation(rows):
-            example = examples[row]
-            if softmax:
-                error = _softmax(example, weights).astype(np.float32)
-            else:
-                error = ((1 + np.tanh(_scores(example, weights) / 2)) / 2).astype(np.float32)
-            error[0] -= 1
-            for item, feature in enumerate(example.features):
-                for channel in range(CHANNELS):
-                    gradient[feature, channel] += error[example.rows[item]] * example.values[item, channel]
+            add_gradient(examples[row], weights, softmax, gradient)
             steps += 1
             share = np.float32(3 / (steps + 2))
             _step(weights.ravel(), gradient.ravel(), squares.ravel(), rates.ravel(), mean.ravel(), share)
