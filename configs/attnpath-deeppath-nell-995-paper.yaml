@@ -19,6 +19,7 @@ model:
   min_facts: 3
   rewards: {reach: 0.1, efficiency: 0.8, diversity: 0.1, invalid: 1, embedding: {weight: 0.05, floor: -1}, novelty: 0}
   reward_encoder: {name: conve, width: 100, epochs: 8}
+  move_likelihood: all
   entropy: 0
   l2: 0.005
   dropout: 0.1

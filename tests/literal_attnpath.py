@@ -60,7 +60,14 @@ def episode(policy, transd, edges, triple, key, options):
             relation = draw(among_valid, second)
         targets = [other for each, other in edges[here] if each == relation]
         here = targets[int(pick * len(targets))]
-        actions.append((relation, here, (among_valid if options.forced_step else pi)[relation].log(), True))
+        actions.append(
+            (
+                relation,
+                here,
+                (among_valid if options.forced_step and options.move_likelihood == "valid" else pi)[relation].log(),
+                True,
+            )
+        )
     return actions
 
 

@@ -31,6 +31,12 @@ def test_the_python_examples_train():
     assert list(Path("lightning_logs").rglob("*.ckpt"))
 
 
+def test_the_example_of_passing_an_encoder_learns_rules():
+    (source,) = examples("docs/embeddings.md", "python")
+    exec(source, scope := {})
+    assert scope["model"].rules()
+
+
 def test_the_recipe_example_is_valid(write):
     (recipe,) = examples("docs/runs.md", "yaml")
     assert configure(write("recipe.yaml", recipe)).trainer.max_time.total_seconds() == 600

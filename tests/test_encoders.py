@@ -74,6 +74,14 @@ def test_an_encoder_learns_and_has_the_scores_and_ranks_that_pykeen_gives_its_we
         assert run.metrics[f"test/{ours}"] == pytest.approx(ranked.get_metric(f"both.realistic.{theirs}"), abs=1e-4)
 
 
+def test_a_margin_trains_too_and_a_known_fact_is_not_called_hidden(cli):
+    run = kgrl.fit(model="embedding", max_batches=100, settings={"model.encoder": "transe", "model.margin": 0.5})
+    assert run.metrics["test/mrr"] > 1.5 * run.metrics["control/prior/mrr"]
+    assert "(in the graph)" in cli("check", run.path, "Italy", "currency", "Euro").out
+    answers = run.complete("Italy", "borders", "?", top=2000).answers
+    assert sum(answer.probability for answer in answers) == pytest.approx(1, abs=1e-4)
+
+
 class Plain(GraphEncoder):
     """Only what an encoder must have."""
 
@@ -172,5 +180,10 @@ def test_a_model_that_names_an_encoder_must_be_given_one(world):
 def test_an_encoder_keeps_its_name_when_an_option_is_set_after_it():
     config = configure(model="attnpath", settings={"model.encoder": "conve", "model.encoder.width": 40})
     assert {"name": "conve", "width": 40, "channels": 32}.items() <= config.model.options["encoder"].items()
+    widths = [
+        configure(model="attnpath", settings={"model.encoder": name}).model.options["encoder"]["width"]
+        for name in ("transe", "conve")
+    ]
+    assert widths == [64, 100]  # ConvE cannot be 64 wide
     with pytest.raises(UserError, match="Did you mean 'width'"):
         configure(model="embedding", settings={"model.encoder.widht": 3})

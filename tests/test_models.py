@@ -11,6 +11,7 @@ import yaml
 
 import kgrl
 from kgrl.extend import registry
+from kgrl.models import chunks
 from kgrl.models.base import Model
 from kgrl.runs.config import merge
 
@@ -76,6 +77,18 @@ def test_a_moved_run_opens_whole(name):
     assert_identical(opened.model.state_dict(), run.model.state_dict())
     assert (opened.config, opened.metrics) == (run.config, run.metrics)
     assert opened.test(accelerator="cpu") == scores(run.metrics)
+
+
+def test_scores_do_not_depend_on_how_the_cores_share_the_work(name, monkeypatch):
+    monkeypatch.setattr(chunks, "_CPU_WALKERS", 100)
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        run = kgrl.fit(brief(name, max_batches=8))
+        torch.set_num_threads(1)
+        assert kgrl.load(run.path).test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=1e-5)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def test_the_seed_decides_the_weights_and_not_the_split(name):

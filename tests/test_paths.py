@@ -93,6 +93,8 @@ def test_the_environment_offers_each_relation_as_if_the_hidden_links_were_gone(s
     assert world.allows(0 * triples[:, 0], triples).equal(allowed)
 
     allowed, nodes = allowed.view(ENTITIES, -1, ENTITIES), torch.arange(ENTITIES)
+    a, b = torch.cartesian_prod(nodes, nodes).unbind(1)
+    assert world.adjacent(0 * a, a, b).equal(allowed.any(1).flatten())
     assert world.exits(0 * nodes, nodes).equal(allowed[:, :-1].any(2))
     for relation in range(2 * RELATIONS + 1):
         actions = world.actions(0 * nodes, nodes, torch.rand(ENTITIES), torch.full_like(nodes, relation))

@@ -1,5 +1,6 @@
 """`kgrl fit`."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,7 +59,9 @@ def fit(
     if print_config:
         print(config.to_yaml(), end="")
         return
+    started = time.monotonic()
     run = kgrl.fit(recipe, out=out, **request)
     if is_first_rank():
         print_metrics(run.metrics)
-        print(f"\n{run.metrics['train/batches']} batches in {run.metrics['train/seconds']:.0f} s. Saved to {run.path}")
+        batches, seconds = run.metrics["train/batches"], time.monotonic() - started
+        print(f"\n{batches} batches, and {seconds:.0f} s in all. Saved to {run.path}")

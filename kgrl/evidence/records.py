@@ -61,13 +61,19 @@ class Evidence:
     rule: str | None = None
     """The learnt rule that the path matches, if the model has rules."""
 
+    def reversed(self) -> Self:
+        """The same path, walked from its other end."""
+        return replace(self, path=tuple(replace(step, forward=not step.forward) for step in self.path[::-1]))
+
 
 @dataclass(frozen=True)
 class Verdict(Fact):
     probability: float
     verdict: bool
     known: bool
-    """The graph holds this fact. It was judged without itself."""
+    """The graph holds this fact."""
+    hidden: bool
+    """If so, it was judged without itself. A model that walks no graph cannot do that."""
     evidence: tuple[Evidence, ...]
 
     def to_json(self) -> dict[str, Any]:

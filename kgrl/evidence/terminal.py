@@ -39,7 +39,7 @@ def _verdict(answer: Verdict) -> Iterator[Text]:
     yield Text.assemble(
         ("TRUE", "bold green") if answer.verdict else ("FALSE", "bold red"),
         f"  probability {answer.probability:.2f}",
-        ("  (in the graph, and judged without itself)" if answer.known else "", "dim"),
+        (f"  (in the graph{', and judged without itself' * answer.hidden})" if answer.known else "", "dim"),
     )
     for side, colour in _COLOURS.items():
         yield from (Text(), Text(side.capitalize(), f"bold {colour}"))

@@ -67,12 +67,12 @@ class Pretrained(EncoderChoice):
 
     @classmethod
     def preferring(cls, value: Any, **preferred: Any) -> Any:
-        """A user's choice, with the model's preference for each option that the encoder has and the user left."""
+        """A user's choice, with the model's preferences for the options that it leaves, if the encoder takes them."""
         value = {"name": value} if isinstance(value, str) else value
-        if not isinstance(value, dict):
+        try:
+            return cls.parse(preferred | value) if isinstance(value, dict) else value
+        except UserError:
             return value
-        plugin = registry.available("encoder").get(str(value.get("name", cls.model_fields["name"].default)))
-        return {key: item for key, item in preferred.items() if plugin and key in plugin.options.model_fields} | value
 
 
 def prerequisites(options: Options) -> dict[str, Pretrained]:

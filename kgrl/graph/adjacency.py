@@ -38,6 +38,7 @@ class Graph:
         device = torch.empty(0, device=device).device  # with its index
         if device not in self._copies:
             moved = self._copies[device] = copy(self)
+            vars(moved).pop("_fans_by_relation", None)
             vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
         return self._copies[device]
 
@@ -53,15 +54,17 @@ class Graph:
 
     def arrivals(self, relations: Tensor) -> Tensor:
         """How many edges of each of these relations lead to each entity: [relation, entity]."""
-        return self._arrivals.index_select(0, self.inverse(relations)).to_dense()
+        ptr, sources, sizes = self._fans_by_relation
+        back = self.inverse(relations)
+        rows = Segments.of(ptr[back + 1] - ptr[back])
+        fans = rows.count_from(ptr[back])
+        return sizes.new_zeros(len(back), self.num_entities).index_put_((rows.row, sources[fans]), sizes[fans])
 
     @cached_property
-    def _arrivals(self) -> Tensor:
+    def _fans_by_relation(self) -> tuple[Tensor, Tensor, Tensor]:
         source, relation, _ = self.triples(self.fans[:-1]).unbind(1)
-        shape = self.stay, self.num_entities
-        return torch.sparse_coo_tensor(
-            torch.stack([relation, source]), self.fans.diff(), shape, check_invariants=False
-        ).coalesce()
+        order = relation.argsort(stable=True)
+        return Segments.of(relation.bincount(minlength=self.stay)).ptr, source[order], self.fans.diff()[order]
 
     def inverse(self, relations: Tensor) -> Tensor:
         return (relations + self.num_relations) % self.stay
@@ -99,14 +102,17 @@ class Graph:
         joins = self.target[edges] == rows.spread(far)
         return rows.row[joins], self.triples(edges[joins])
 
-    def adjacent(self, a: Tensor, b: Tensor) -> Tensor:
-        """Whether anything joins `a[i]` and `b[i]`."""
+    def pair(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """A number for each (a, b) that edges join, and how many do: 0 if the number is another pair's."""
         keys = a * self.num_entities + b
-        return self._pairs[torch.searchsorted(self._pairs, keys)] == keys
+        first = torch.searchsorted(self._pairs, keys)
+        links = torch.zeros_like(first)
+        joined = (self._pairs[first] == keys).nonzero()[:, 0]
+        return first, links.index_copy_(0, joined, torch.searchsorted(self._pairs, keys[joined] + 1) - first[joined])
 
     @cached_property
     def _pairs(self) -> Tensor:
-        return (self.keys // (self.stay * self.num_entities) * self.num_entities + self.target).unique()
+        return (self.keys // (self.stay * self.num_entities) * self.num_entities + self.target).sort().values
 
     def _key(self, source: Tensor | int, relation: Tensor | int, target: Tensor | int) -> Tensor:
         return torch.as_tensor((source * self.stay + relation) * self.num_entities + target)

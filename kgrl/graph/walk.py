@@ -1,6 +1,7 @@
 """The environment in which every agent walks."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
@@ -44,6 +45,18 @@ class Environment:
         """Whether each query may walk its triple."""
         edge = self.graph.find(triples * (moves := triples[:, 1:2] < self.graph.stay))
         return moves[:, 0] & (edge >= 0) & (self._hidden_among(query, edge, edge + 1)[1] == 0)
+
+    def adjacent(self, query: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        """Whether each query may walk an edge from `a` to `b`."""
+        pair, links = self.graph.pair(a, b)
+        keys = self._key(query, pair)
+        return links > torch.searchsorted(self._hidden_pairs, keys + 1) - torch.searchsorted(self._hidden_pairs, keys)
+
+    @cached_property
+    def _hidden_pairs(self) -> Tensor:
+        query, edge = self._hidden // (self.graph.num_edges + 1), self._hidden % (self.graph.num_edges + 1)
+        source, _, target = self.graph.triples(edge).unbind(1)
+        return self._key(query, self.graph.pair(source, target)[0]).sort().values
 
     def exits(self, query: Tensor, node: Tensor) -> Tensor:
         """The relations by which each walker can leave: a [walker, 2 * relations] mask."""

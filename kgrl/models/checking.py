@@ -25,6 +25,8 @@ class FactChecker(Model):
     monitor = "val/roc_auc"
     controls: ClassVar[Sequence[str]] = ("prior",)
     """The scores that use no evidence, in the order of `score_controls`."""
+    hides_facts: ClassVar[bool] = True
+    """Whether a fact that the graph holds is judged without itself."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__(data, options)
@@ -67,6 +69,7 @@ class FactChecker(Model):
             # Odds are counted from the threshold, so that a fact is judged true exactly when it is above 50%.
             probability = float(torch.tensor(score - threshold, dtype=torch.float64).sigmoid())
             fields = {"probability": probability, "verdict": score > threshold, "known": known}
+            fields["hidden"] = known and self.hides_facts
             verdicts.append(Verdict.named(self.data, fact, evidence=tuple(evidence), **fields))
         return verdicts
 
@@ -81,10 +84,10 @@ class FactChecker(Model):
 
     def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
         """The metrics of all that was evaluated on all ranks."""
-        scores, labels, facts = self.scored.take()
+        scores, labels, facts = self.scored.take(self.trainer.world_size)
         self.refuse_unless_finite(scores)
-        if fit_thresholds:
-            self.choose_thresholds(scores[:, :-1], labels.bool())
+        if fit_thresholds and (learnt := self.learnt(facts[:, 1])).any():
+            self.choose_thresholds(scores[learnt, :-1], labels[learnt].bool())
         metrics: dict[str, Tensor] = {}
         head, relation, _ = facts.unbind(1)
         for number, prefix in enumerate(["", *(f"control/{name}/" for name in self.controls)]):

@@ -52,8 +52,9 @@ class LinkPredictor(FactChecker):
             for query, row in zip(some, scores, strict=True):
                 best = row.argsort(descending=True, stable=True)[:top]
                 best = best[row[best].isfinite()]
-                found = best.tolist(), row.softmax(0)[best].tolist(), self.explain_answers(query, best, graph)
-                answers = [Answer.named(self.data, *answer) for answer in zip(*found, strict=True)]
+                evidence = self.explain_answers(query, best, graph) if len(best) else ()
+                found = zip(best.tolist(), row.softmax(0)[best].tolist(), evidence, strict=True)
+                answers = [Answer.named(self.data, *answer) for answer in found]
                 note = self.caveat(query, graph) if answers else "The graph already holds every entity as an answer."
                 completions.append(Completion.named(self.data, query.tolist(), answers, note))
             return completions
@@ -80,7 +81,7 @@ class LinkPredictor(FactChecker):
         self.ranks.update(self.rank(facts) if len(facts) else self.thresholds.new_empty(0, 2))
 
     def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
-        (ranks,) = self.ranks.take()
+        (ranks,) = self.ranks.take(self.trainer.world_size)
         self.refuse_unless_finite(ranks)
         prefixes = ("", "control/prior/") if len(ranks) else ()
         found = {

@@ -41,7 +41,7 @@ class TrainerOptions(Options):
     max_epochs: PositiveInt | None = None
     """Stop after this many passes over the training examples."""
     max_time: timedelta | None = Field(None, gt=timedelta(0))
-    """Stop after this much training: seconds, or HH:MM:SS."""
+    """Stop after this much training: seconds, or HH:MM:SS. Pretraining and finalising come on top."""
     validate_every: PositiveInt | None = None
     """Batches between validations and checkpoints. By default a quarter of an epoch, from 100 to 1,000."""
     validate_rows: int | None = Field(2000, ge=2)

@@ -1,6 +1,7 @@
 """The graph encoders that a model asks for: trained as runs of their own in the cache, or taken from earlier runs."""
 
 import hashlib
+import inspect
 import logging
 import shutil
 from dataclasses import replace
@@ -63,7 +64,7 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
     data = replace(data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)))
     config = _configure(choice, parent, len(data.train.facts))
-    folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data)}")
+    folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data, choice.name)}")
     try:
         folder.path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{folder.path}.lock").acquire()
@@ -98,11 +99,13 @@ def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:
     )
 
 
-def _fingerprint(config: Config, data: Dataset) -> str:
-    """A hash of all that decides the weights: the facts, the options and the versions of the code."""
+def _fingerprint(config: Config, data: Dataset, encoder: str) -> str:
+    """A hash of all that decides the weights: the facts, the options, the versions and the encoder's own code."""
     options = config.model_dump_json(exclude={"data": True, "trainer": {"accelerator", "progress"}})
     about = options, sorted(registry.versions().items()), len(data.entities), len(data.relations), data.tasks
     digest = hashlib.sha256(repr(about).encode())
+    if file := getattr(inspect.getmodule(registry.find("encoder", encoder).load()), "__file__", None):
+        digest.update(Path(file).read_bytes())  # its author may be editing it
     for tensor in (*data.train, *data.valid):
         digest.update(tensor.numpy().tobytes() + b"|")
     return digest.hexdigest()[:20]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
+from tqdm import tqdm
 
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.hiding import hidden_with
@@ -117,11 +118,16 @@ class AttnPath(Reasoner):
             rows = self.data.train.select(self.data.train.facts[:, 1] == relation)
             listed = rows.facts[~rows.labels] if self.data.tasks else rows.facts[:0]
             hide = "fact" if self.hide == "relation" else self.hide
-            return induce(graph, tally, rows.true, listed, hide, self.options)
+            learnt = induce(graph, tally, rows.true, listed, hide, self.options)
+            bar.update(len(rows.true))
+            return learnt
 
         counts = self.data.train.true[:, 1].bincount().tolist()
         largest_first = sorted(self.relations, key=lambda relation: -counts[relation])  # so that the cores end together
-        chapters = dict(zip(largest_first, map_cores(chapter, largest_first), strict=True))
+        shown = self._trainer is not None and self.trainer.is_global_zero and self.trainer.progress_bar_callback
+        total = sum(counts[relation] for relation in self.relations)
+        with tqdm(desc="Weighing rules", total=total, unit=" facts", disable=None if shown else True) as bar:
+            chapters = dict(zip(largest_first, map_cores(chapter, largest_first), strict=True))
         self.rulebook.write(dict(sorted(chapters.items())))
 
     def training_figures(self) -> dict[str, float]:
@@ -144,6 +150,6 @@ class AttnPath(Reasoner):
 
     def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
         self.refuse_unless_finite(torch.stack([policy.squared_weights() for policy in self.finder.policies]))
-        (reached,) = self.arrivals.take()
+        (reached,) = self.arrivals.take(self.trainer.world_size)
         metrics = super().conclude(fit_thresholds) if self.rulebook.chapters else {}
         return metrics | {"success_rate": reached.sum() / max(1, len(reached))}

@@ -58,6 +58,9 @@ class AttnPathOptions(Options):
     stay among them unless their weight is 0."""
     reward_encoder: Pretrained | None = None
     """The encoder that judges a failed walk for the `embedding` reward, if it is not `encoder`."""
+    move_likelihood: Literal["valid", "all"] = "valid"
+    """A move is reinforced by its probability among the `valid` relations, which is its true chance when the step
+    is forced, or among `all`."""
     entropy: NonNegativeFloat = 0.03
     """The weight of a bonus for the entropy among the relations that an entity has."""
     l2: NonNegativeFloat = 1e-6

@@ -81,7 +81,7 @@ class Reasoner(RuleLearner):
         device, facts, graph = facts.device, facts.cpu(), graph.to(_CPU)
 
         def score(rows: Tensor) -> Tensor:
-            found = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
+            found, _ = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
             chapter = self.rulebook.chapters[int(facts[rows[0], 1])]
             counted = (chapter.found > 1) | (chapter.found == 1).all()  # DeepPath drops the paths found only once
             votes = counted / (chapter.paths >= 0).sum(1).double()  # in double, so that equal sums tie
@@ -97,10 +97,12 @@ class Reasoner(RuleLearner):
         facts, graph, explained = facts.cpu(), graph.to(_CPU), {}
 
         def explain(rows: Tensor) -> None:
-            found = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
+            found, searched = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
             rivals, costs = self.rulebook.rivals(graph, facts[rows])
             for place, (row, score) in enumerate(zip(rows.tolist(), found.scores + costs.sum(1), strict=True)):
-                evidence = self.reasons.paths(graph, facts[row], found.terms[place], self.hide_links)
+                evidence = self.reasons.paths(graph, searched[place], found.terms[place], self.hide_links)
+                if searched[place, 1] >= graph.num_relations:
+                    evidence = [each.reversed() for each in evidence]
                 explained[row] = float(score), evidence + self.reasons.rivals(graph, rivals[place], costs[place])
 
         map_cores(explain, self._parts(facts))
@@ -126,6 +128,9 @@ class Reasoner(RuleLearner):
 
     def caveat(self, query: Tensor, graph: Graph) -> str | None:
         query, graph = query.cpu(), graph.to(_CPU)
+        backward, relation = divmod(int(query[1]), graph.num_relations)
+        if self.rulebook.chapters[relation].rivalry[backward] and graph.span(*query)[1]:
+            return "The graph has an answer already, and this relation seldom has two. These are unlikely."
         _, reached = self.rulebook.score_all(graph, int(query[1]), query[:1])
         if (leave_out(graph, query[None], reached.float()) > 0).any():
             return None

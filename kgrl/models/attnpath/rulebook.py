@@ -65,16 +65,17 @@ class Rulebook(nn.Module):
         found = score_pairs(self._rules(graph, int(triples[0, 1])), pairs_of(graph, triples[order], hide))
         return Matches(*(torch.from_numpy(column)[order.argsort()] for column in found))
 
-    def match_facts(self, graph: Graph, facts: Tensor, hide: Hide) -> Matches:
-        """The log-odds of facts that have one relation. Both ends must accept a fact, so the lower one counts."""
-        ends = []
-        for (slope, bias), triples in zip(
-            self.chapters[int(facts[0, 1])].calibration, (facts, graph.invert(facts)), strict=False
-        ):
-            prior, terms, matched = self.match(graph, triples, hide)
+    def match_facts(self, graph: Graph, facts: Tensor, hide: Hide) -> tuple[Matches, Tensor]:
+        """The log-odds of facts that have one relation. Both ends must accept a fact, so the lower one counts.
+
+        Also gives the triples as they were searched: from the head, or else from the tail.
+        """
+        ends, triples = [], torch.stack([facts, graph.invert(facts)])
+        for (slope, bias), asked in zip(self.chapters[int(facts[0, 1])].calibration, triples, strict=False):
+            prior, terms, matched = self.match(graph, asked, hide)
             ends.append(Matches(slope * prior + bias, slope * terms, matched))
-        lower = torch.stack([end.scores for end in ends]).argmin(0)
-        return Matches(*(torch.stack(field)[lower, torch.arange(len(facts))] for field in zip(*ends, strict=True)))
+        lower = torch.stack([end.scores for end in ends]).argmin(0), torch.arange(len(facts))
+        return Matches(*(torch.stack(field)[lower] for field in zip(*ends, strict=True))), triples[lower]
 
     def rivals(self, graph: Graph, facts: Tensor) -> tuple[Tensor, Tensor]:
         """For both ends of facts that have one relation: another edge of that relation there, and the log-odds that

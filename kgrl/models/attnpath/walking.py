@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kgrl.graph import Environment
@@ -38,91 +39,91 @@ class Walks(NamedTuple):
     via: Tensor  # [episode, steps + 1]
 
 
-def walk(policy: Policy, vectors: Vectors, world: Environment, walkers: Walkers, options: AttnPathOptions) -> Walks:
-    """Walk until each episode reaches its target, has nowhere to go, or runs out of steps."""
-    start, asked, target = walkers.triples.unbind(1)
-    stay, steps = world.graph.stay, options.steps
-    noise = uniform(walkers.keys, steps, 5).float()
-    relations = start.new_full((len(start), steps, 2), stay)
-    entities = start.new_full((len(start), steps + 1), -1).index_copy_(1, start.new_zeros(1), start[:, None])
-    via, path, length = entities.clone(), torch.full_like(entities, -1), torch.zeros_like(start)
-    log_probs, entropy = [], noise.new_zeros(len(start))
-
-    alive, here, memory = torch.arange(len(start), device=start.device), start, policy.begin(start)
-    for step in range(steps):
-        valid = world.exits(walkers.query[alive], here)
-        going = ((here != target[alive]) & valid.any(1)).nonzero()[:, 0]
-        if len(going) < len(alive):
-            alive, here, valid = alive[going], here[going], valid[going]
-            memory = [(hidden.index_select(0, going), cell.index_select(0, going)) for hidden, cell in memory]
-        if not len(alive):
-            break
-        query, goal, (first, second, hub, offer, pick) = walkers.query[alive], target[alive], noise[alive, step].T
-
-        neighbours = world.actions(query, here, hub) if options.attention else None
-        logits, memory = policy(
-            vectors, Situation(asked[alive], here, goal, walkers.dropout[alive], neighbours), memory
-        )
-        choice = _choose(
-            logits,
-            valid,
-            walkers.action_dropout[alive] if policy.training else None,
-            first,
-            second,
-            options.forced_step,
-        )
-        chosen, move = choice.relations, choice.relations[:, 1]
-        log_probs.append(noise.new_zeros(len(start), 2).index_copy(0, alive, choice.log_prob))
-        entropy = entropy.index_add(0, alive, choice.entropy)
-
-        offers = world.actions(query, here, offer, move)
-        scores = torch.zeros_like(offers.target, dtype=pick.dtype)
-        if options.next_entity == "towards_target":
-            scores += 20 * world.graph.adjacent(offers.target, offers.rows.spread(goal))
-            scores -= 40 * (via[alive][offers.rows.row] == offers.target[:, None]).any(1)
-        scores.index_fill_(0, offers.rows.ptr[:-1], -1e4)  # stay only where there is nothing else
-        there = offers.target[offers.rows.sample(scores, torch.arange(len(alive), device=alive.device), pick.double())]
-        if options.next_entity == "towards_target":
-            there = goal.where(world.allows(query, torch.stack([here, move, goal], 1)), there)
-
-        here, relations[alive, step], entities[alive, step + 1] = there, chosen, there
-        length[alive] = _extend(path, via, alive, length[alive], move, there)
-
-    entities = entities.gather(1, (entities >= 0).cumsum(1) - 1)  # an episode that has ended stands still
-    log_prob = torch.cat([*log_probs, noise.new_zeros(len(start), 2 * (steps - len(log_probs)))], 1)
-    slots = torch.stack([entities[:, :-1], entities[:, 1:]], 2)
-    return Walks(relations.flatten(1), slots.flatten(1), log_prob, entropy, path[:, 1:], via)
-
-
 class Choice(NamedTuple):
     relations: Tensor  # [walker, 2], an invalid attempt and a move; `stay` where there was none
     log_prob: Tensor  # [walker, 2]
     entropy: Tensor  # [walker], among the valid relations
 
 
-def _choose(
-    logits: Tensor, valid: Tensor, dropout: Tensor | None, first: Tensor, second: Tensor, forced: bool
-) -> Choice:
+def walk(policy: Policy, vectors: Vectors, world: Environment, walkers: Walkers, options: AttnPathOptions) -> Walks:
+    """Walk until each episode reaches its target, has nowhere to go, or runs out of steps."""
+    start, stay, steps = walkers.triples[:, 0], world.graph.stay, options.steps
+    noise = uniform(walkers.keys, steps, 5)
+    relations = start.new_full((len(start), steps, 2), stay)
+    entities = F.pad(start[:, None], (0, steps), value=-1)
+    via, path, length = entities.clone(), torch.full_like(entities, -1), torch.zeros_like(start)
+    log_prob, entropy = [], torch.zeros(len(start), device=start.device)
+
+    alive, here, memory = torch.arange(len(start), device=start.device), start, policy.begin(start)
+    for step in range(steps):
+        valid = world.exits(walkers.query, here)
+        going = ((here != walkers.triples[:, 2]) & valid.any(1)).nonzero()[:, 0]
+        if not len(going):
+            break
+        if len(going) < len(alive):
+            alive, walkers, here, valid = alive[going], walkers.select(going), here[going], valid[going]
+            memory = [(hidden.index_select(0, going), cell.index_select(0, going)) for hidden, cell in memory]
+        (_, asked, target), luck = walkers.triples.unbind(1), noise[alive, step]
+
+        neighbours = world.actions(walkers.query, here, luck[:, 2]) if options.attention else None
+        logits, memory = policy(vectors, Situation(asked, here, target, walkers.dropout, neighbours), memory)
+        choice = _choose(logits, valid, walkers.action_dropout if policy.training else None, luck[:, :2], options)
+        here = _arrive(world, walkers, here, choice.relations[:, 1], via[alive], luck[:, 3:], options)
+
+        log_prob.append(entropy.new_zeros(len(start), 2).index_copy(0, alive, choice.log_prob))
+        entropy = entropy.index_add(0, alive, choice.entropy)
+        relations[alive, step], entities[alive, step + 1] = choice.relations, here
+        length[alive] = _extend(path, via, alive, length[alive], choice.relations[:, 1], here)
+
+    entities = entities.gather(1, (entities >= 0).cumsum(1) - 1)  # an episode that has ended stands still
+    slots = torch.stack([entities[:, :-1], entities[:, 1:]], 2)
+    log_prob.append(entropy.new_zeros(len(start), 2 * (steps - len(log_prob))))
+    return Walks(relations.flatten(1), slots.flatten(1), torch.cat(log_prob, 1), entropy, path[:, 1:], via)
+
+
+def _choose(logits: Tensor, valid: Tensor, dropout: Tensor | None, noise: Tensor, options: AttnPathOptions) -> Choice:
     """Draw from all relations. If the entity lacks that one, draw again from those that it has."""
-    stay = logits.shape[1]
-    masked = logits.where(valid, -1e30)
+    stay, masked = logits.shape[1], logits.where(valid, -1e30)
     log_all, log_valid, among_valid = logits.log_softmax(1), masked.log_softmax(1), masked.softmax(1)
     with torch.no_grad():
         kept = 1 if dropout is None else torch.rand_like(logits).ge_(dropout[:, None])
-        attempt = _draw(logits.softmax(1).mul_(kept).add_(_FLOOR), first)
+        attempt = _draw(logits.softmax(1).mul_(kept).add_(_FLOOR), noise[:, 0])
         allowed = valid.gather(1, attempt[:, None])[:, 0]
-        instead = _draw((among_valid * kept).add_(valid, alpha=_FLOOR), second) if forced else stay
-        relations = torch.stack([attempt.where(~allowed, stay), attempt.where(allowed, instead)], 1)
-    # With the forced step, a move's chance is its share among the valid relations, whichever draw gave it.
+        forced = _draw((among_valid * kept).add_(valid, alpha=_FLOOR), noise[:, 1]) if options.forced_step else stay
+        relations = torch.stack([attempt.where(~allowed, stay), attempt.where(allowed, forced)], 1)
     attempts, moves = (relations % stay).split(1, 1)
-    log_prob = torch.cat([log_all.gather(1, attempts), (log_valid if forced else log_all).gather(1, moves)], 1)
+    log_move = log_valid if options.forced_step and options.move_likelihood == "valid" else log_all
+    log_prob = torch.cat([log_all.gather(1, attempts), log_move.gather(1, moves)], 1)
     return Choice(relations, log_prob * (relations != stay), -(among_valid * log_valid).sum(1))
 
 
 def _draw(weights: Tensor, noise: Tensor) -> Tensor:
-    cumulative = weights.cumsum(1)
     # The point lies in (0, total], where the first sum that reaches it belongs to a weight above zero.
-    return torch.searchsorted(cumulative, (1 - noise[:, None]).clamp(min=2**-24) * cumulative[:, -1:])[:, 0]
+    cumulative = weights.cumsum(1)
+    point = (1 - noise[:, None].float()).clamp(min=2**-24) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, point)[:, 0].clamp(max=weights.shape[1] - 1)
+
+
+def _arrive(
+    world: Environment,
+    walkers: Walkers,
+    here: Tensor,
+    relation: Tensor,
+    visited: Tensor,
+    noise: Tensor,
+    options: AttnPathOptions,
+) -> Tensor:
+    """The entity that the chosen relation leads to."""
+    (rows, _, offered), target = world.actions(walkers.query, here, noise[:, 0], relation), walkers.triples[:, 2]
+    liking = torch.zeros(len(offered), device=here.device)
+    if guided := options.next_entity == "towards_target":
+        liking += 20 * world.adjacent(rows.spread(walkers.query), offered, rows.spread(target))
+        liking -= 40 * (rows.spread(visited) == offered[:, None]).any(1)
+    liking.index_fill_(0, rows.ptr[:-1], -1e4)  # stay only where there is nothing else
+    there = offered[rows.sample(liking, torch.arange(len(here), device=here.device), noise[:, 1].contiguous())]
+    if guided:  # a hub's sample may lack the target
+        return target.where(world.allows(walkers.query, torch.stack([here, relation, target], 1)), there)
+    return there
 
 
 def _extend(path: Tensor, via: Tensor, rows: Tensor, length: Tensor, relation: Tensor, entity: Tensor) -> Tensor:

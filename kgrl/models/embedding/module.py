@@ -26,6 +26,8 @@ _CALIBRATION_FACTS = 4096
 class Embedding(LinkPredictor):
     """Teaches an encoder to score the answer to a query above random entities."""
 
+    hides_facts = False
+
     def __init__(self, data: Dataset, options: EmbeddingOptions | Mapping[str, Any] | None = None) -> None:
         options = EmbeddingOptions.parse(options or {})
         super().__init__(data, options)
