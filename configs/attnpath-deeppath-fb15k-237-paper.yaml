@@ -17,7 +17,7 @@ model:
   hidden: [512, 1024]
   episodes: 500
   min_facts: 3
-  rewards: {reach: 0.1, efficiency: 0.8, diversity: 0.1, invalid: 1, embedding: {weight: 0.05, floor: -1}, novelty: 0}
+  rewards: {reach: 0.1, efficiency: 0.8, diversity: 0.1, invalid: 1, embedding: {weight: 1, floor: -1}, novelty: 0}
   reward_encoder: {name: conve, width: 100, epochs: 8}
   move_likelihood: all
   entropy: 0
@@ -31,6 +31,6 @@ model:
   weights: deeppath
   rule_facts: 10000
 trainer:
-  batch_size: 20
+  batch_size: 100
   max_epochs: 1
   patience: null

@@ -1,14 +1,19 @@
 """Datasets of tasks, and both kinds of DeepPath recipe, on lists made from `world`."""
 
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 
 import kgrl
 from kgrl.data.files import read_facts
+from kgrl.data.module import FactBatch
 from kgrl.data.tasks import build_tasks
 from kgrl.extend import Plugin
+from kgrl.extend.choices import EncoderChoice
+from kgrl.extend.encoders import build_graph_encoder
+from kgrl.models.attnpath.module import AttnPath
 from kgrl_plugins.datasets.world import FILE
 
 TASKS = ("borders", "capital")
@@ -57,3 +62,20 @@ def test_a_recipe_ranks_the_lists_with_rules_that_leave_out_their_relation(regis
     assert opened.complete("?", "capital", "Rome").answers
     with pytest.raises(kgrl.UserError, match="not one of the tasks"):
         opened.check("Italy", "currency", "Euro")
+
+
+def test_walking_other_tasks_held_out_facts_never_shows_a_tasks_own():
+    def scores(data):
+        torch.manual_seed(0)
+        options = {"hide": "relation", "walk_held_out": True}
+        model = AttnPath(data, options, build_graph_encoder(EncoderChoice(name="transd"), data))
+        model.prepare_walks()
+        model.training_step(FactBatch(asked, torch.ones(len(asked), dtype=torch.bool), torch.arange(len(asked))), 0)
+        model.finalise()
+        return model.score(whole.test.facts[own], model.graph)
+
+    whole = tasks()
+    own = whole.test.facts[:, 1] == whole.tasks[0]
+    asked = whole.train.true[whole.train.true[:, 1] == whole.tasks[0]].repeat(5, 1)
+    assert scores(whole).equal(scores(replace(whole, test=whole.test.select(~own))))
+    assert not scores(whole).equal(scores(replace(whole, test=whole.test.select(own))))

@@ -70,7 +70,10 @@ class LinkPredictor(FactChecker):
         def rank_some(some: Tensor) -> Tensor:
             queries, query = some[:, :2].unique_consecutive(dim=0, return_inverse=True)
             relations, relation = some[:, 1].unique_consecutive(return_inverse=True)
-            scores = self.score_answers(queries, self.graph)[query], self.graph.arrivals(relations).float()[relation]
+            scores = (
+                self.score_answers(queries, self.graph)[query],
+                self.data.graph.to(some.device).arrivals(relations).float()[relation],
+            )
             return torch.stack([filtered_ranks(known, some, each) for each in scores], 1)
 
         return torch.cat(map_chunks(rank_some, triples[order], self._cost))[order.argsort()]

@@ -112,13 +112,13 @@ class AttnPath(Reasoner):
 
     def finalise(self) -> None:
         """Turn the paths found so far into rules, and learn their weights from the training facts."""
-        tally, graph = self.found.tally(), self.graph.to(torch.device("cpu"))
+        tally = self.found.tally()
 
         def chapter(relation: int) -> Chapter:
             rows = self.data.train.select(self.data.train.facts[:, 1] == relation)
             listed = rows.facts[~rows.labels] if self.data.tasks else rows.facts[:0]
             hide = "fact" if self.hide == "relation" else self.hide
-            learnt = induce(graph, tally, rows.true, listed, hide, self.options)
+            learnt = induce(self.view(self.graph, relation), tally, rows.true, listed, hide, self.options)
             bar.update(len(rows.true))
             return learnt
 

@@ -96,6 +96,6 @@ class AttnPathOptions(Options):
 
     @model_validator(mode="after")
     def _no_answers_in_the_graph(self) -> Self:
-        if self.walk_held_out and (self.hide != "relation" or self.weights != "deeppath"):
-            raise ValueError("walk_held_out would show the answers without `hide: relation` and `weights: deeppath`.")
+        if self.walk_held_out and self.hide != "relation":
+            raise ValueError("walk_held_out would show the answers without `hide: relation`.")
         return self

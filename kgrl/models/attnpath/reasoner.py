@@ -37,11 +37,24 @@ class Reasoner(RuleLearner):
             raise UserError(f"No relation has {options.min_facts} training facts to learn rules from. Add facts.")
         self.rulebook = Rulebook(loops=options.weights == "deeppath")
         self.reasons = Reasons(data, self.rulebook)
+        self._views: dict[int, Graph] = {}
 
     @property
     def hide_links(self) -> Hide:
         """What is hidden from a fact that is judged. No rule holds a hidden relation, but the prior counts facts."""
         return "fact" if self.hide in ("relation", "half_mirror") else self.hide
+
+    def view(self, graph: Graph, asked: int) -> Graph:
+        """What the rules of a relation or inverse are matched on: the graph, on the CPU, and with `walk_held_out`
+        less that relation's own held-out facts, which the prior would count."""
+        graph, relation = graph.to(_CPU), asked % graph.num_relations
+        if not self.options.walk_held_out or graph is not self.graph.to(_CPU):
+            return graph
+        if relation not in self._views:
+            held_out = torch.cat([self.data.valid.true, self.data.test.true])
+            facts = torch.cat([self.data.train.true, held_out[held_out[:, 1] != relation]])
+            self._views[relation] = Graph(facts, graph.num_entities, graph.num_relations)
+        return self._views[relation]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -64,8 +77,11 @@ class Reasoner(RuleLearner):
 
     def rules(self, relation: int | None = None, top: int | None = None) -> list[Rule]:
         self.refuse_unless_learnt(relation)
-        relations, graph = self.rulebook.chapters if relation is None else [relation], self.graph.to(_CPU)
-        return [rule for each in relations for rule in self.reasons.rules(graph, each, self.hide_links, top)]
+        return [
+            rule
+            for each in (self.rulebook.chapters if relation is None else [relation])
+            for rule in self.reasons.rules(self.view(self.graph, each), each, self.hide_links, top)
+        ]
 
     # Facts
 
@@ -78,15 +94,16 @@ class Reasoner(RuleLearner):
 
     def _score(self, facts: Tensor, graph: Graph) -> Tensor:
         """[fact, 2]: the log-odds, and the sum of 1 / length over the rules that match."""
-        device, facts, graph = facts.device, facts.cpu(), graph.to(_CPU)
+        device, facts = facts.device, facts.cpu()
 
         def score(rows: Tensor) -> Tensor:
-            found, _ = self.rulebook.match_facts(graph, facts[rows], self.hide_links)
-            chapter = self.rulebook.chapters[int(facts[rows[0], 1])]
+            relation = int(facts[rows[0], 1])
+            chapter, view = self.rulebook.chapters[relation], self.view(graph, relation)
+            found, _ = self.rulebook.match_facts(view, facts[rows], self.hide_links)
             counted = (chapter.found > 1) | (chapter.found == 1).all()  # DeepPath drops the paths found only once
             votes = counted / (chapter.paths >= 0).sum(1).double()  # in double, so that equal sums tie
             by_length = (found.matched * votes).sum(1).float()
-            return torch.stack([found.scores + self.rulebook.rivals(graph, facts[rows])[1].sum(1), by_length], 1)
+            return torch.stack([found.scores + self.rulebook.rivals(view, facts[rows])[1].sum(1), by_length], 1)
 
         scores, parts = torch.zeros(len(facts), 2, device=_CPU), self._parts(facts)
         for rows, some in zip(parts, map_cores(score, parts), strict=True):
@@ -111,10 +128,11 @@ class Reasoner(RuleLearner):
     # Queries
 
     def score_answers(self, queries: Tensor, graph: Graph) -> Tensor:
-        device, queries, graph = queries.device, queries.cpu(), graph.to(_CPU)
+        device, queries = queries.device, queries.cpu()
 
         def score(rows: Tensor) -> Tensor:
-            return self.rulebook.score_all(graph, int(queries[rows[0], 1]), queries[rows, 0])[0]
+            asked = int(queries[rows[0], 1])
+            return self.rulebook.score_all(self.view(graph, asked), asked, queries[rows, 0])[0]
 
         scores, parts = torch.zeros(len(queries), graph.num_entities, device=_CPU), self._parts(queries)
         for rows, some in zip(parts, map_cores(score, parts), strict=True):
