@@ -13,7 +13,9 @@ import kgrl
 from kgrl.extend import registry
 from kgrl.models import chunks
 from kgrl.models.base import Model
+from kgrl.runs.catalogue import options_of
 from kgrl.runs.config import merge
+from kgrl.runs.request import configure
 
 
 class Case(NamedTuple):
@@ -148,3 +150,9 @@ def test_a_run_from_any_device_and_precision_opens_on_a_cpu(name, accelerator, p
     on_cpu = opened.check("Italy", "currency", "Euro")
     opened.model.to(accelerator)
     assert opened.check("Italy", "currency", "Euro").probability == pytest.approx(on_cpu.probability, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_its_options_are_listed_with_their_defaults(name):
+    listed = {option: json.loads(default) for option, default, _ in options_of("models", name)}
+    assert listed == configure(model=name).model.options

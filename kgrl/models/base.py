@@ -1,6 +1,6 @@
 """What every model has: its data, its options, a batch counter and a seed for each step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar
 
@@ -20,6 +20,8 @@ class Model(LightningModule):
     """The validation metric that early stopping watches. Higher is better."""
     keeps_best: ClassVar[bool] = True
     """Finalise the checkpoint that `monitor` likes best, and not the last."""
+    checkpointed: ClassVar[Sequence[str]] = ("batches",)
+    """The plain attributes that a checkpoint holds."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__()
@@ -94,7 +96,7 @@ class Model(LightningModule):
                 logger.log_metrics(means, step=self.batches - 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["batches"] = self.batches
+        checkpoint.update({name: getattr(self, name) for name in self.checkpointed})
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.batches = checkpoint["batches"]
+        vars(self).update({name: checkpoint[name] for name in self.checkpointed})

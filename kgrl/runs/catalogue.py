@@ -25,7 +25,7 @@ def options_of(kind: str, name: str) -> list[tuple[str, str, str]]:
         raise UserError(f"To see a recipe's options, run: kgrl fit {name} --print-config")
     options: type[Options] = TrainerOptions if kind == "trainer" else registry.find(_singular(kind), name).options
     required = [key for key, field in options.model_fields.items() if field.is_required()]
-    defaults = options.model_construct().model_dump(mode="json")
+    defaults = (options.model_construct() if required else options()).model_dump(mode="json")
     return [
         (
             key,

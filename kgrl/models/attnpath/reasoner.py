@@ -1,6 +1,6 @@
 """Scoring and answering with rules. No network runs here."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ _AT_ONCE = 64  # rows, on one core
 
 class Reasoner(RuleLearner):
     """Scores and explains with a rulebook, which a subclass writes."""
+
+    checkpointed = ("batches", "hide")  # what `auto` chose must hold for as long as the weights do
 
     def __init__(self, data: Dataset, options: AttnPathOptions) -> None:
         super().__init__(data, options)
@@ -55,14 +57,6 @@ class Reasoner(RuleLearner):
             facts = torch.cat([self.data.train.true, held_out[held_out[:, 1] != relation]])
             self._views[relation] = Graph(facts, graph.num_entities, graph.num_relations)
         return self._views[relation]
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["hide"] = self.hide  # what `auto` chose, which must hold for as long as these weights do
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self.hide = checkpoint["hide"]
 
     def learnt(self, relations: Tensor) -> Tensor:
         return torch.isin(relations, relations.new_tensor(self.relations))

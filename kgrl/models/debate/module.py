@@ -37,6 +37,7 @@ class Debate(FactChecker):
     """Two agents argue for and against a fact with paths through the graph, and a judge decides."""
 
     controls = (*FactChecker.controls, "no_arguments")
+    checkpointed = ("batches", "hide")  # what `auto` chose must hold for as long as the weights do
 
     def __init__(
         self,
@@ -148,14 +149,6 @@ class Debate(FactChecker):
 
     def earliest_stop(self) -> int:
         return self.options.switch or 2 * self.options.block
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["hide"] = self.hide  # what `auto` chose, which must hold for as long as these weights do
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self.hide = checkpoint["hide"]
 
     # Judging
 

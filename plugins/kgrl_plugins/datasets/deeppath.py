@@ -51,6 +51,8 @@ class Tasks:
                 rows.append((self.entity(head), relation, self.entity(tail), sign == "+"))
             elif line.strip():
                 raise UserError(f"{path}, line {number}: this is not `thing$HEAD,thing$TAIL: +` or `: -`.")
+        if not rows:
+            raise UserError(f"{path} is empty.")
         return rows
 
 
