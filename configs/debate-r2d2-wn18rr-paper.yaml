@@ -11,6 +11,7 @@ model:
   hide: fact
   mark_tail: false
   width: 64
+  encoder: null
   judge_layers: 4
   pooling: sum
   block: 200

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from kgrl.extend.weights import Weighted
 
 import kgrl
 from kgrl import UserError
 from kgrl.data.building import build_dataset
 from kgrl.extend import Options, Plugin, registry
+from kgrl.extend.choices import Weighted
 from kgrl.extend.rewards import Episodes, Rewards, RewardShaper
 
 
@@ -25,6 +25,7 @@ EPISODES = Episodes(
     asked=torch.tensor([0, 0]),
     relations=torch.zeros(2, 2).long(),
     entities=torch.tensor([[1, 2], [3, 1]]),
+    moved=torch.ones(2, 2, dtype=torch.bool),
     stance=torch.tensor([1.0, -1.0]),
     judge_score=torch.tensor([2.0, 0.0]),
 )
@@ -33,13 +34,13 @@ EPISODES = Episodes(
 def test_shapers_combine_by_weights(register):
     register("rewards", STAY)
     chosen = {"judge": Weighted(weight=3), "stay": Weighted(weight=0.5, bonus=10)}
-    assert Rewards(chosen, ["judge_score"])(EPISODES).tolist() == [[5, 6], [0, 5]]
-    assert Rewards({"judge": Weighted(squash=True)}, ["judge_score"])(EPISODES)[1].tolist() == [0, -0.5]
+    assert Rewards(chosen, ["judge_score"], None)(EPISODES).tolist() == [[5, 6], [0, 5]]
+    assert Rewards({"judge": Weighted(squash=True)}, ["judge_score"], None)(EPISODES)[1].tolist() == [0, -0.5]
 
 
 def test_a_shaper_that_does_not_fit_is_named(register):
     with pytest.raises(UserError, match="'judge' needs judge_score"):
-        Rewards({"judge": Weighted()}, offered=["target"])
+        Rewards({"judge": Weighted()}, ["target"], None)
 
     class Flat(RewardShaper):
         def forward(self, episodes):
@@ -47,7 +48,7 @@ def test_a_shaper_that_does_not_fit_is_named(register):
 
     register("rewards", Plugin("flat", "", Flat))
     with pytest.raises(UserError, match=r"'flat' has shape \[2\], not \[2, 2\]"):
-        Rewards({"flat": Weighted()}, [])(EPISODES)
+        Rewards({"flat": Weighted()}, [], None)(EPISODES)
 
 
 def test_a_strangers_reward_changes_what_the_agents_do(register, trained):
