@@ -17,7 +17,7 @@ from kgrl.runs.request import configure
 from kgrl.runs.run import build_model
 from kgrl.runs.trainer import build_trainer, quiet_lightning
 
-REFERENCE = 1240  # salesforce/MultiHopKG: walk steps trained a second, in batches of 2,560 walks of 3 steps
+REFERENCE = 1211  # salesforce/MultiHopKG: walk steps trained a second, in batches of 2,560 walks of 3 steps
 SHAPES = [(2560, 3, 12), (100, 50, 6), (12, 50, 12)]  # episodes in a batch, their most steps, and batches
 WARM_UP = 2
 

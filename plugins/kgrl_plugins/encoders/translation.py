@@ -18,8 +18,8 @@ class TransE(Factorised):
 
     def __init__(self, data: Dataset, options: TransEOptions) -> None:
         super().__init__(data, options)
-        self.entities = table(self.num_entities, options.width, 1)
-        self.relations = table(self.num_relations, options.width, 0.1)
+        self.entities = table(self.num_entities, options.width, 0.3)  # short, so that their directions turn sooner
+        self.relations = table(self.num_relations, options.width, 1)
 
     def entity_vectors(self) -> Tensor:
         return F.normalize(self.entities, dim=-1)
