@@ -131,7 +131,7 @@ def test_an_isolated_entity_ends_its_episode():
     assert model.training_figures() | {"batches": 0} == {"batches": 0, "steps": 0, "success_rate": 0, "paths": 0}
 
 
-def test_the_agent_beats_a_random_walker():
+def test_the_agent_reaches_more_targets_than_a_random_walker():
     agent, walker = (
         kgrl.fit(model="attnpath", settings=QUICK | {"model.learning_rate": rate, "trainer.batch_size": 128}).metrics
         for rate in (0.004, 0)
