@@ -36,6 +36,8 @@ CASES = {
     ),
 }
 
+ROUNDING = 1e-4  # it can break a tie between two scores; one row more or less would move a metric by about 1e-3
+
 pytestmark = pytest.mark.parametrize("name", registry.available("model"))
 
 
@@ -88,7 +90,7 @@ def test_scores_do_not_depend_on_how_the_cores_share_the_work(name, monkeypatch)
         torch.set_num_threads(3)
         run = kgrl.fit(brief(name, max_batches=8))
         torch.set_num_threads(1)
-        assert kgrl.load(run.path).test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=1e-5)
+        assert kgrl.load(run.path).test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=ROUNDING)
     finally:
         torch.set_num_threads(threads)
 
@@ -109,8 +111,8 @@ def test_two_processes_end_with_equal_weights_and_score_as_one(name, installed):
     run = kgrl.load(folder)
     on_one = run.test(accelerator="cpu")
     on_two = json.loads(installed("kgrl", "test", folder, "--json", "--accelerator", "cpu", "--devices", 2))
-    assert on_one == pytest.approx(on_two, abs=1e-6)
-    assert on_one == pytest.approx(scores(run.metrics), abs=1e-6)
+    assert on_one == pytest.approx(on_two, abs=ROUNDING)
+    assert on_one == pytest.approx(scores(run.metrics), abs=ROUNDING)
 
 
 @pytest.mark.parametrize("crash_at", [3, 11, 20, 35], ids=["no checkpoint", "mid-epoch", "epoch end", "late"])
