@@ -11,7 +11,13 @@ ASKED = "?"
 
 
 @dataclass(frozen=True)
-class Fact:
+class Record:
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Fact(Record):
     """Ids as the user's file has them. A label is the id itself where there is no readable name."""
 
     head: str
@@ -76,9 +82,6 @@ class Verdict(Fact):
     """If so, it was judged without itself. A model that walks no graph cannot do that."""
     evidence: tuple[Evidence, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
 class Answer:
@@ -93,7 +96,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Completion:
+class Completion(Record):
     query: Fact
     """With `?` at the end that was asked for."""
     answers: tuple[Answer, ...]
@@ -107,12 +110,9 @@ class Completion:
         fact = replace(Fact.named(data, (query[0], relation, query[0])), **{asked: ASKED, f"{asked}_label": ASKED})
         return cls(fact, tuple(answers), note)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Record):
     """A sequence of relations that leads from the head of a relation to its tail."""
 
     relation: str
@@ -128,18 +128,12 @@ class Rule:
     """The share of its predictions that are true, for the heads of those facts."""
     example: tuple[Step, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
-class Unanswered:
+class Unanswered(Record):
     """A row of a file that could not be judged. It keeps its place among the answers."""
 
     head: str
     relation: str
     tail: str
     error: str
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)

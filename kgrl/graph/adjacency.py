@@ -74,6 +74,10 @@ class Graph:
         source, relation, target = triples.unbind(-1)
         return torch.stack([target, self.inverse(relation), source], -1)
 
+    def either_way(self, triples: Tensor, keys: Tensor) -> Tensor:
+        """Each triple as it is or inverted, as its key decides."""
+        return triples.where(keys[:, None] % 2 == 0, self.invert(triples))
+
     def triples(self, edges: Tensor) -> Tensor:
         source = self.keys[edges] // (self.stay * self.num_entities)
         return torch.stack([source, self.relation[edges], self.target[edges]], -1)
@@ -92,6 +96,12 @@ class Graph:
         key = self._key(source, relation, 0)
         first = torch.searchsorted(self.keys, key)
         return first, torch.searchsorted(self.keys, key + self.num_entities) - first
+
+    def answers(self, queries: Tensor) -> tuple[Segments, Tensor]:
+        """The targets of each row that starts with (source, relation), as ragged rows."""
+        first, count = self.span(queries[:, 0], queries[:, 1])
+        rows = Segments.of(count)
+        return rows, self.target[rows.count_from(first)]
 
     def between(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         """All that joins `a[i]` and `b[i]`, as the `i` and the triple of each link, in either direction."""

@@ -20,10 +20,10 @@ class Difficulty(NamedTuple):
     def of(cls, graph: Graph) -> Self:
         """These are the formulas that give the paper's table. It prints others, which do not."""
         source, relation, target = graph.triples(torch.arange(graph.num_edges, device=graph.keys.device)).unbind(1)
-        _, pair, links = (source * graph.num_entities + target).unique(return_inverse=True, return_counts=True)
+        _, links = graph.pair(source, target)
         share = graph.degrees[source].double().reciprocal()
         heads = graph.relation[graph.fans[:-1]].bincount(minlength=graph.stay).clamp(min=1)
-        return cls(*(relation.bincount(x, graph.stay) / heads for x in (share, share * (links[pair] - 1))))
+        return cls(*(relation.bincount(x, graph.stay) / heads for x in (share, share * (links - 1))))
 
     @property
     def factor(self) -> Tensor:

@@ -21,6 +21,11 @@ def fold(key: Tensor, *values: Tensor | int) -> Tensor:
     return key
 
 
+def key_of(rows: Tensor) -> Tensor:
+    """A key for each row of integers, such as a fact, that depends on that row alone."""
+    return fold(rows.new_zeros(len(rows)), *rows.unbind(1))
+
+
 def uniform(key: Tensor, *shape: int) -> Tensor:
     """Float64 numbers in [0, 1), of shape `[*key.shape, *shape]`."""
     counter = torch.arange(torch.Size(shape).numel(), device=key.device)

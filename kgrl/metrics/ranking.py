@@ -9,9 +9,8 @@ from kgrl.graph import Graph, Segments
 
 def leave_out(known: Graph, queries: Tensor, scores: Tensor) -> Tensor:
     """In `[query, entity]` scores, set each answer that the graph holds to minus infinity, in place."""
-    first, count = known.span(queries[:, 0], queries[:, 1])
-    answers = Segments.of(count)
-    return scores.index_put_((answers.row, known.target[answers.count_from(first)]), scores.new_tensor(-torch.inf))
+    rows, answers = known.answers(queries)
+    return scores.index_put_((rows.row, answers), scores.new_tensor(-torch.inf))
 
 
 def filtered_ranks(known: Graph, triples: Tensor, scores: Tensor) -> Tensor:

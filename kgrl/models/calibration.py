@@ -2,8 +2,7 @@
 
 import torch
 from torch import Tensor
-
-from kgrl.models.minimise import minimise
+from torch.optim import LBFGS
 
 
 def calibrate(scores: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -19,12 +18,14 @@ def calibrate(scores: Tensor, labels: Tensor, weights: Tensor | None = None) -> 
     spread = (weights @ (scores - centre).square()).sqrt() + 1e-6
     inputs = torch.stack([(scores - centre) / spread, torch.ones_like(scores)], 1)
 
-    def loss(line: Tensor) -> tuple[Tensor, Tensor]:
-        odds = inputs @ line
-        return weights @ (odds.logaddexp(odds.new_zeros(())) - target * odds), (
-            weights * (odds.sigmoid() - target)
-        ) @ inputs
+    line = scores.new_zeros(2)
 
-    slope, bias = minimise(loss, scores.new_zeros(2), 20)
+    def loss() -> Tensor:
+        odds = inputs @ line
+        line.grad = (weights * (odds.sigmoid() - target)) @ inputs
+        return weights @ (odds.logaddexp(odds.new_zeros(())) - target * odds)
+
+    LBFGS([line], max_iter=20, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    slope, bias = line
     slope = slope.clamp(min=0.01) / spread  # it must never turn a ranking round
     return torch.stack([slope, bias - slope * centre])

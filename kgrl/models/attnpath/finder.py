@@ -56,7 +56,8 @@ class Finder(nn.Module):
             for policy, rows in zip(self.policies, order.split(agent.bincount().tolist()), strict=False)
             if len(rows)
         ]
-        return Walks(*(torch.cat(field)[order.argsort()] for field in zip(*walks, strict=True)))
+        back = order.argsort()
+        return Walks(*(torch.cat(field)[back] for field in zip(*walks, strict=True)))
 
     def losses(self, triples: Tensor, walks: Walks) -> Tensor:
         """REINFORCE, an entropy bonus and L2, for each episode."""

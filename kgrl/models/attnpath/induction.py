@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgrl.data.hiding import Hide
-from kgrl.graph import Graph, Segments
+from kgrl.graph import Graph
 from kgrl.graph.noise import permutation
 from kgrl.graph.paths import Trie
 from kgrl.models.attnpath.examples import Lessons, make_examples
@@ -75,10 +75,8 @@ def _weigh(
     graph: Graph, paths: Tensor, triples: Tensor, answers: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions
 ) -> Direction:
     answers, deeppath = answers.contiguous(), options.weights == "deeppath"
-    listed = Graph(false, graph.num_entities, graph.num_relations)
-    first, count = listed.span(triples[:, 0], triples[:, 1])
-    lists = Segments.of(count)
-    wrong = lists.ptr.numpy(), listed.target[lists.count_from(first)].numpy()
+    lists, listed = Graph(false, graph.num_entities, graph.num_relations).answers(triples)
+    wrong = lists.ptr.numpy(), listed.numpy()
     lessons = Lessons(int(triples[0, 1]), pairs_of(graph, triples, hide), not len(false), *wrong, answers.numpy())
 
     layout = Layout(len(paths), len(paths) + graph.stay + 1, len(paths) + int(graph.inverse(triples[0, 1])))

@@ -14,7 +14,7 @@ from kgrl.data.hiding import hidden_with
 from kgrl.data.module import FactBatch, FactDataModule
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.graph import Environment
-from kgrl.graph.noise import fold
+from kgrl.graph.noise import key_of
 from kgrl.metrics.rows import Rows
 from kgrl.models.attnpath.finder import Finder
 from kgrl.models.attnpath.found import Found
@@ -72,9 +72,7 @@ class AttnPath(Reasoner):
 
     def _pose(self, facts: Tensor, labels: Tensor, keys: Tensor) -> tuple[Environment, Tensor, Tensor]:
         """The graph as each walker may see it, each one's query there, and its (start, relation, target)."""
-        triples = facts
-        if self.options.agents == "shared":
-            triples = facts.where(keys[:, None] % 2 == 0, self.graph.invert(facts))
+        triples = self.graph.either_way(facts, keys) if self.options.agents == "shared" else facts
         # A false fact, or one of a skipped relation, starts at its target, and so takes no step.
         idle = ~(labels & self.learnt(facts[:, 1]))
         triples = torch.column_stack([triples[:, :2], triples[:, 0].where(idle, triples[:, 2])])
@@ -140,7 +138,7 @@ class AttnPath(Reasoner):
         facts = batch.true[batch.true[:, 0] != batch.true[:, 2]]
         reached = facts.new_empty(0)
         if len(facts):
-            keys = fold(torch.zeros_like(facts[:, 0]), *facts.unbind(1))
+            keys = key_of(facts)
             world, query, triples = self._pose(facts, torch.ones_like(keys, dtype=torch.bool), keys)
             reached = self.finder.walk(world, query, triples, keys).entities[:, -1] == triples[:, 2]
             reached = (reached & self.learnt(facts[:, 1])).long()

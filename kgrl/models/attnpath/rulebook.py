@@ -63,7 +63,8 @@ class Rulebook(nn.Module):
         """Score triples that have one relation, each without the links that `hide` names."""
         order = triples[:, 0].argsort(stable=True)
         found = score_pairs(self._rules(graph, int(triples[0, 1])), pairs_of(graph, triples[order], hide))
-        return Matches(*(torch.from_numpy(column)[order.argsort()] for column in found))
+        back = order.argsort()
+        return Matches(*(torch.from_numpy(column)[back] for column in found))
 
     def match_facts(self, graph: Graph, facts: Tensor, hide: Hide) -> tuple[Matches, Tensor]:
         """The log-odds of facts that have one relation. Both ends must accept a fact, so the lower one counts.

@@ -17,7 +17,7 @@ from kgrl.evidence import Evidence
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.extend.rewards import Episodes, Rewards
 from kgrl.graph import Environment, Graph
-from kgrl.graph.noise import fold
+from kgrl.graph.noise import fold, key_of
 from kgrl.models.checking import FactChecker
 from kgrl.models.chunks import map_chunks
 from kgrl.models.debate.agents import Agent, Policy, RandomWalker
@@ -171,7 +171,7 @@ class Debate(FactChecker):
 
     def _debate(self, facts: Tensor, graph: Graph, conclude: Callable[[Tensor, Arguments], Result]) -> list[Result]:
         def debate(some: Tensor) -> Result:
-            keys = fold(torch.zeros_like(some[:, 0]), *some.unbind(1))  # a fact always gets the same noise
+            keys = key_of(some)  # a fact always gets the same noise
             world = self.environment(graph, some[:, None])
             arguments, _ = play([self.pro, self.con], world, some, keys, self.options.test_rollouts, self.options)
             return conclude(some, arguments)

@@ -15,7 +15,7 @@ from kgrl.data.negatives import Negatives
 from kgrl.evidence import Evidence
 from kgrl.extend.encoders import build_graph_encoder
 from kgrl.graph import Graph
-from kgrl.graph.noise import fold, permutation, uniform
+from kgrl.graph.noise import key_of, permutation, uniform
 from kgrl.models.calibration import calibrate
 from kgrl.models.embedding.options import EmbeddingOptions
 from kgrl.models.linking import LinkPredictor
@@ -37,7 +37,7 @@ class Embedding(LinkPredictor):
         self.log_scale = nn.Parameter(torch.tensor(1.0 if tempered else 0.0), requires_grad=tempered)
 
     def training_step(self, batch: FactBatch, batch_idx: int) -> Tensor:
-        triples = batch.facts.where(batch.keys[:, None] % 2 == 0, self.graph.invert(batch.facts))  # ask for one end
+        triples = self.graph.either_way(batch.facts, batch.keys)  # ask for one end
         wrong = self._wrong_answers(batch.keys)  # [group, negative]
         asked = self.encoder.ask(triples[:, :2])
         own = self.encoder.match(asked[:, None], triples[:, 2:]).view(len(wrong), -1, 1)
@@ -83,7 +83,7 @@ class Embedding(LinkPredictor):
         true = self.data.train.true
         true = true[permutation(len(true), 0)[:_CALIBRATION_FACTS]].to(self.device)
         negatives = Negatives(self.graph.to(self.device))
-        false, exists = negatives.swap_tail(true, fold(torch.zeros_like(true[:, 0]), *true.unbind(1)))
+        false, exists = negatives.swap_tail(true, key_of(true))
         scores = self.encoder.eval().score(torch.cat([true, false[exists]]))
         self.encoder.calibration.copy_(calibrate(scores, torch.arange(len(scores), device=self.device) < len(true)))
 
