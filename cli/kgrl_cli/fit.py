@@ -15,6 +15,7 @@ def fit(
     recipe: Annotated[str | None, Argument(help="A name from `kgrl list recipes`, or a YAML file.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="A name from `kgrl list models`.")] = None,
     data: Annotated[str | None, Option(metavar="NAME|PATH", help="A dataset's name, a file or a folder.")] = None,
+    questions: Annotated[Path | None, Option(metavar="PATH", help="Questions and their answers, for vrn.")] = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="A new folder for the run.")] = None,
     resume: Annotated[Path | None, Option(metavar="RUN", help="Continue a run.")] = None,
     seed: Annotated[int | None, Option(help="Decides weights and sampling, but not the split.")] = None,
@@ -54,6 +55,7 @@ def fit(
         "columns": columns,
         "encoding": encoding,
         "names": names,
+        "questions": questions,
     }
     config = configure(recipe, **request)  # a mistake is reported before Lightning loads
     if print_config:
@@ -62,6 +64,6 @@ def fit(
     started = time.monotonic()
     run = kgrl.fit(recipe, out=out, **request)
     if is_first_rank():
-        print_metrics(run.metrics)
+        print_metrics(run.metrics, run.note)
         batches, seconds = run.metrics["train/batches"], time.monotonic() - started
         print(f"\n{batches} batches, and {seconds:.0f} s in all. Saved to {run.path}")

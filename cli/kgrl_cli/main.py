@@ -7,7 +7,7 @@ import sys
 import typer
 
 from kgrl.errors import UserError
-from kgrl_cli import check, complete, data, fit, listing, rules, test
+from kgrl_cli import ask, check, complete, data, fit, listing, rules, test
 
 app = typer.Typer(
     help="Reason over a knowledge graph, and see the evidence behind each answer.",
@@ -20,6 +20,7 @@ app.command()(test.test)
 app.command()(check.check)
 app.command()(complete.complete)
 app.command()(rules.rules)
+app.command()(ask.ask)
 app.command("list")(listing.list_)
 app.add_typer(data.app, name="data")
 

@@ -1,8 +1,9 @@
 """Results, on standard output."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 
 def print_json(value: Any) -> None:
@@ -39,14 +40,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     Console().print(table)
 
 
-def print_metrics(metrics: Mapping[str, float]) -> None:
-    """A column for each split and each control, and a row for each metric."""
-    groups: dict[str, dict[str, str]] = {}
+def print_metrics(metrics: Mapping[str, float], note: str = "") -> None:
+    """A column for each split and each control, and a row for each metric of each group of examples."""
+    columns: dict[str, dict[str, str]] = {}
+    tested = any(key.startswith("test/") for key in metrics)
     for key, value in metrics.items():
-        group, _, metric = key.rpartition("/")
-        if group != "train":
-            groups.setdefault(group, {})[metric] = f"{value:.3f}"
-    if "test" in groups:  # the controls of the validation split would only crowd it
-        groups = {name: group for name, group in groups.items() if not name.startswith("val/")}
-    names = dict.fromkeys(metric for group in groups.values() for metric in group)
-    print_table(["", *groups], ([name, *(group.get(name, "") for group in groups.values())] for name in names))
+        # The controls of the validation split would only crowd those of the test.
+        if not key.startswith(("train/", "val/control/") if tested else "train/"):
+            column, row = re.findall(r"^((?:val/)?control/[^/]+|[^/]+)/(.+)", key)[0]
+            columns.setdefault(column, {})[row] = f"{value:.3f}"
+    rows = dict.fromkeys(row for column in columns.values() for row in column)
+    print_table(["", *columns], ([row, *(column.get(row, "") for column in columns.values())] for row in rows))
+    if note:
+        print_note(note)
+
+
+def print_note(note: str, file: TextIO | None = None) -> None:
+    from kgrl.evidence.terminal import printable
+
+    print(printable(note), file=file)

@@ -1,12 +1,13 @@
 """`kgrl test`."""
 
+import sys
 from typing import Annotated
 
 from typer import Option
 
 import kgrl
 from kgrl_cli.arguments import Checkpoint, Json, RunPath
-from kgrl_cli.output import print_json, print_metrics
+from kgrl_cli.output import print_json, print_metrics, print_note
 
 
 def test(
@@ -19,6 +20,11 @@ def test(
     """Score a run on its test split, beside its controls."""
     from kgrl.runs.launch import is_first_rank
 
-    metrics = kgrl.load(run, checkpoint).test(accelerator=accelerator, devices=devices)
-    if is_first_rank():
-        (print_json if json else print_metrics)(metrics)
+    opened = kgrl.load(run, checkpoint)
+    metrics = opened.test(accelerator=accelerator, devices=devices)
+    if is_first_rank() and json:
+        print_json(metrics)
+        if opened.note:
+            print_note(opened.note, sys.stderr)
+    elif is_first_rank():
+        print_metrics(metrics, opened.note)

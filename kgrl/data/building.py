@@ -32,11 +32,13 @@ def build_dataset(
     entity_labels: Mapping[str, str] | None = None,
     relation_labels: Mapping[str, str] | None = None,
     seed: int = 0,
+    hold_out: bool = True,
 ) -> Dataset:
     """Make a dataset that does not depend on the order of the rows.
 
     A missing `valid` or `test` is held out from `train`. A split that was given with false facts is kept as
     it is. Any other gets type-plausible ones: as many as it has true facts, where that many can be made.
+    A graph that is only there to answer questions on needs neither: turn off `hold_out`.
     """
     rows = [*train, *valid, *test]
     entities = Names("entity", (name for row in rows for name in (row[0], row[2])), entity_labels)
@@ -63,7 +65,7 @@ def build_dataset(
             raise UserError(f"The {name} split has no true fact of its own.")
 
     negatives, total = Negatives(known), known.num_edges // 2 + len(false)
-    for name in ("valid", "test"):
+    for name in ("valid", "test") if hold_out else ():
         generate = bool(splits[name].labels.all())  # it holds no false fact, or nothing at all
         if not given[name]:
             chosen = _hold_out(splits["train"], known, total, seed)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgrl.data.questions import Questions
 from kgrl.data.tables import canonical
 from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
@@ -38,6 +39,8 @@ class Dataset:
     """Which of `valid` and `test` came with the data. The others were held out from its training facts."""
     tasks: tuple[int, ...] = ()
     """The relations that are asked about, if the data lists candidates for a few. Otherwise all are."""
+    questions: Questions | None = None
+    """Questions that the graph answers, with splits of their own."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -88,6 +91,8 @@ class Dataset:
         rows = {name: torch.column_stack(split).int().numpy() for name, split in self.splits.items()}
         about = {"given": np.array(self.given, dtype=str), "tasks": np.array(self.tasks, dtype=int)}
         np.savez(folder / "splits.npz", allow_pickle=False, **about, **rows)
+        if self.questions:
+            self.questions.save(folder / "questions.json")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -97,7 +102,8 @@ class Dataset:
             rows = (torch.from_numpy(arrays[name]) for name in ("train", "valid", "test"))
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
             given, tasks = (tuple(arrays[name].tolist()) for name in ("given", "tasks"))
-            return cls(entities, relations, train, valid, test, given, tasks)
+        questions = Questions.load(file) if (file := folder / "questions.json").exists() else None
+        return cls(entities, relations, train, valid, test, given, tasks, questions)
 
 
 def look_up(names: Names, name: str) -> int:

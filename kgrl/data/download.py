@@ -12,9 +12,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("KGRL_CACHE") or user_cache_path("kgrl")).expanduser()
 
 
+def find_local(name: str) -> Path | None:
+    """The file `name` under `$KGRL_DATA`, if it is there."""
+    root = os.environ.get("KGRL_DATA")
+    return path if root and (path := Path(root).expanduser() / name).is_file() else None
+
+
 def locate(name: str, url: str, sha256: str | None) -> Path:
     """The file `name`: from under `$KGRL_DATA`, else from the cache, else downloaded into the cache."""
-    if (root := os.environ.get("KGRL_DATA")) and (local := Path(root).expanduser() / name).is_file():
+    if local := find_local(name):
         return local
 
     import pooch  # slow to import, and most commands download nothing

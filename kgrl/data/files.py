@@ -17,7 +17,7 @@ FACT: Columns = {
 }
 _TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes", "t", "y"), True)
 _TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no", "f", "n"), False)
-_SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
+SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 def read_dataset(path: Path, options: FileOptions) -> Dataset:
     """One file of facts, or a folder of train, valid and test files."""
     if path.is_dir():
-        splits = {split: _read_split(path, stems, options) for split, stems in _SPLITS.items()}
+        splits = {split: _read_split(path, stems, options) for split, stems in SPLITS.items()}
         if not splits["train"]:
             raise UserError(f"{path} holds no train.txt, train.tsv or train.csv.")
-        for split in (split for split in _SPLITS if not splits[split]):
+        for split in (split for split in SPLITS if not splits[split] and not options.questions):
             log.warning("%s has no %s file, so that split is held out from the training facts.", path, split)
     else:
         splits = {"train": read_facts(path, options.columns, options.encoding)}
@@ -38,6 +38,7 @@ def read_dataset(path: Path, options: FileOptions) -> Dataset:
         splits.get("test", ()),
         entity_labels=read_labels(Path(options.names), options.encoding) if options.names else None,
         seed=options.split_seed,
+        hold_out=not options.questions,
     )
     if options.names and not data.entities.labels:
         raise UserError(f"{options.names} names no entity of {path}. Its rows must be an id, then a name.")
@@ -82,14 +83,19 @@ def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     return labels
 
 
+def split_file(folder: Path, stems: Sequence[str], suffixes: Sequence[str] = ()) -> Path | None:
+    """The folder's table that has one of these names."""
+    names = {stem + suffix for stem in stems for suffix in (".txt", ".tsv", ".csv", *suffixes)}
+    files = sorted(file for file in folder.iterdir() if file.name.lower() in names)
+    if len(files) > 1:
+        raise UserError(f"{files[0]} and {files[1]} name the same split. Keep one of them.")
+    return files[0] if files else None
+
+
 def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> list[Row]:
     rows: list[Row] = []
-    tables = sorted(file for file in folder.iterdir() if file.suffix.lower() in (".txt", ".tsv", ".csv"))
     for ending, read in (("", read_facts), ("_negatives", read_false_facts)):
-        files = [file for file in tables if file.stem.lower() in [stem + ending for stem in stems]]
-        if len(files) > 1:
-            raise UserError(f"{files[0]} and {files[1]} name the same split. Keep one of them.")
-        for file in files:
+        if file := split_file(folder, [stem + ending for stem in stems]):
             rows += read(file, options.columns, options.encoding)
     return rows
 

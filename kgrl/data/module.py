@@ -1,6 +1,6 @@
-"""The data module of models that learn from facts."""
+"""The data modules of models that learn from facts, and from questions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +8,7 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from kgrl.data.dataset import Dataset, Split
+from kgrl.data.questions import Questions
 from kgrl.data.sharding import TrainingStream, evaluation_shard
 from kgrl.graph.noise import fold, permutation
 
@@ -20,12 +21,43 @@ class FactBatch(NamedTuple):
     keys: Tensor  # [batch], the source of each example's noise: see `kgrl.graph.noise`
 
 
-class FactDataModule(LightningDataModule):
-    """Feeds a dataset's facts to a model, sharded over the ranks. `batch_size` is for each device.
+class QuestionBatch(NamedTuple):
+    rows: Tensor  # [batch], of the training questions
+    keys: Tensor  # [batch]
+
+
+class DataModule(LightningDataModule):
+    """Feeds examples to a model, sharded over the ranks. `batch_size` is for each device.
 
     With `valid_rows`, validation during `fit` uses a fixed sample of that size. `validate` uses all rows.
-    An epoch is the training split, or else the `examples` that are given.
     """
+
+    def __init__(self, stream: TrainingStream[Any], valid_rows: int | None) -> None:
+        super().__init__()
+        self.stream, self.valid_rows = stream, valid_rows
+
+    def setup(self, stage: str) -> None:
+        if self.trainer is not None:
+            self.stream.rank, self.stream.ranks = self.trainer.global_rank, self.trainer.world_size
+
+    def train_dataloader(self) -> TrainingStream[Any]:
+        return self.stream
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"position": self.stream.position}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.stream.position = state_dict["position"]
+
+    def _valid_limit(self) -> int | None:
+        return self.valid_rows if self.trainer is not None and self.trainer.state.fn == "fit" else None
+
+    def _shard(self, rows: Tensor) -> list[Tensor]:
+        return evaluation_shard(rows, _EVALUATION_BATCH, self.stream.rank, self.stream.ranks)
+
+
+class FactDataModule(DataModule):
+    """An epoch is the training split, or else the `examples` that are given."""
 
     def __init__(
         self,
@@ -35,31 +67,15 @@ class FactDataModule(LightningDataModule):
         valid_rows: int | None = None,
         examples: Split | None = None,
     ) -> None:
-        super().__init__()
-        self.data = data
-        self.valid_rows = valid_rows
-        self.examples = data.train if examples is None else examples
-        self.stream = TrainingStream(len(self.examples.facts), batch_size, seed, self._collate)
-
-    def setup(self, stage: str) -> None:
-        if self.trainer is not None:
-            self.stream.rank, self.stream.ranks = self.trainer.global_rank, self.trainer.world_size
-
-    def train_dataloader(self) -> TrainingStream[FactBatch]:
-        return self.stream
+        examples = data.train if examples is None else examples
+        super().__init__(TrainingStream(len(examples.facts), batch_size, seed, self._collate), valid_rows)
+        self.data, self.examples = data, examples
 
     def val_dataloader(self) -> "_Batches":
-        fitting = self.trainer is not None and self.trainer.state.fn == "fit"
-        return self._evaluate(self.data.valid, self.valid_rows if fitting else None)
+        return self._evaluate(self.data.valid, self._valid_limit())
 
     def test_dataloader(self) -> "_Batches":
         return self._evaluate(self.data.test, None)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"position": self.stream.position}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.stream.position = state_dict["position"]
 
     def _collate(self, rows: Tensor, keys: Tensor) -> FactBatch:
         return FactBatch(*self.examples.select(rows), keys)
@@ -72,18 +88,36 @@ class FactDataModule(LightningDataModule):
             rows = permutation(len(rows), 0)
             rows = torch.cat([rows[split.labels[rows] == label][: limit // 2] for label in (True, False)])
         rows = rows[split.facts[rows, 1].argsort(stable=True)]  # facts of one relation share work
-        shard = evaluation_shard(rows, _EVALUATION_BATCH, self.stream.rank, self.stream.ranks)
-        return _Batches([split.select(batch) for batch in shard])
+        return _Batches([split.select(batch) for batch in self._shard(rows)])
+
+
+class QuestionDataModule(DataModule):
+    """A batch holds the numbers of questions, so that a model prepares each question once.
+
+    In a test, the paraphrased questions are numbered after the others.
+    """
+
+    def __init__(
+        self, questions: Questions, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None
+    ) -> None:
+        super().__init__(TrainingStream(len(questions.train), batch_size, seed, QuestionBatch), valid_rows)
+        self.questions = questions
+
+    def val_dataloader(self) -> "_Batches":
+        return _Batches(self._shard(permutation(len(self.questions.valid), 0)[: self._valid_limit()]))
+
+    def test_dataloader(self) -> "_Batches":
+        return _Batches(self._shard(torch.arange(len(self.questions.test) + len(self.questions.paraphrased))))
 
 
 class _Batches:
     """Ready-made batches. Lightning would take a plain list for a list of loaders."""
 
-    def __init__(self, batches: list[Split]) -> None:
+    def __init__(self, batches: Sequence[Split | Tensor]) -> None:
         self.batches = batches
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __iter__(self) -> Iterator[Split]:
+    def __iter__(self) -> Iterator[Split | Tensor]:
         return iter(self.batches)

@@ -9,14 +9,21 @@ from kgrl.options import Options
 
 class DatasetOptions(Options):
     split_seed: int = Field(0, ge=0, lt=2**32)
-    """Decides which facts are held out, and which false facts are made for them."""
+    """Decides which facts or questions are held out, and which false facts are made."""
+    questions: str | None = None
+    """A file or folder of questions and their answers, in place of any that the dataset has."""
+    encoding: str = "utf-8"
+    """The encoding of your files."""
+
+
+class LabelledOptions(DatasetOptions):
+    labelled: float = Field(0, ge=0, le=1)
+    """The share of the training questions whose topic entity a model is told."""
 
 
 class FileOptions(DatasetOptions):
     columns: tuple[str, ...] | None = None
     """The head, relation and tail columns, by title or by position from 1. A fourth is the label, or `none`."""
-    encoding: str = "utf-8"
-    """The encoding of the files."""
     names: str | None = None
     """A file of (id, name) rows that gives entities readable names."""
 

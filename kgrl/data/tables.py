@@ -1,13 +1,15 @@
-"""The one reader of TSV and CSV files. Every cell is text."""
+"""The one reader of TSV, CSV and JSON Lines files. Every cell is text."""
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from kgrl.errors import UserError, unknown
 
@@ -32,7 +34,7 @@ class Table:
     """Neither a header nor the caller said which column is which, so the usual order was assumed."""
 
     def error(self, row: int, problem: str) -> UserError:
-        return _error(self.path, self.lines[row], problem)
+        return error_at(self.path, self.lines[row], problem)
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
@@ -87,7 +89,7 @@ def read_table(
     width = len(titles) or max(len(rows[0][1]), len(required))
     if guessed:
         if width > len(wanted):
-            raise _error(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
+            raise error_at(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
         positions = {name: position for position, name in enumerate(wanted) if position < width}
     if header is not None:
         rows = [(line, cells) for line, cells in rows[header + 1 :] if cells != titles]
@@ -96,10 +98,10 @@ def read_table(
 
     for line, cells in rows:
         if len(cells) > width and (titles or guessed):
-            raise _error(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
+            raise error_at(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
         for name, position in positions.items():
             if not gaps and (position >= len(cells) or not cells[position]):
-                raise _error(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
+                raise error_at(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
 
     def column(position: int) -> list[str]:
         return [cells[position] if position < len(cells) else "" for _, cells in rows]
@@ -110,19 +112,40 @@ def read_table(
     return Table(path, [line for line, _ in rows], found, others, guessed)
 
 
+def read_json_lines(path: Path, wanted: Columns, encoding: str = "utf-8") -> list[tuple[int, dict[str, Any]]]:
+    """Each line's number, and those of the wanted fields that its object has. Numbers stay text."""
+    rows = []
+    for line, text in enumerate(read_text(path, encoding).split("\n"), 1):
+        if not text.strip():
+            continue
+        try:
+            record = json.loads(text, parse_int=str, parse_float=str)
+            json.dumps(record, ensure_ascii=False).encode()  # an escape can spell half a character
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise error_at(path, line, "this is not a JSON object. JSON Lines has one whole object on each line.")
+        fields = {_plain(key): value for key, value in record.items()}
+        keys = ((name, _plain(key)) for name, others in wanted.items() for key in (*reversed(others), name))
+        rows.append((line, {name: fields[key] for name, key in keys if key in fields}))  # the usual name wins
+    if not rows:
+        raise UserError(f"{path} is empty.")
+    return rows
+
+
 def header_advice(required: Columns) -> str:
-    return (
-        f"Give the file a header with the names {', '.join(required)}, or pass --columns with your header's "
-        "names or, if there is no header, with positions such as 1,2,3."
-    )
+    positions = ", or pass --columns with your header's names or, if there is no header, with positions such as 1,2,3"
+    return f"Give the file a header with the names {', '.join(required)}{positions * ('head' in required)}."
 
 
 def _delimiter(path: Path, text: str, width: int) -> str:
     """The separator that splits most of the top rows into `width` cells or more."""
+    if width == 1 and path.suffix.lower() != ".csv":  # lines of text, whose commas separate nothing
+        return "\t"
 
     def full_rows(delimiter: str) -> int:
         try:
-            return sum(len(cells) >= width for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
+            return sum(len(cells) >= max(width, 2) for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
         except UserError:
             return 0
 
@@ -139,7 +162,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
     try:
         for row in reader:
             if reader.line_num > line and any(delimiter in cell for cell in row if "\n" in cell):
-                raise _error(path, line, "a quote opens here and swallows the next row. Close it.")
+                raise error_at(path, line, "a quote opens here and swallows the next row. Close it.")
             cells = [_unquote(cell.strip()) for cell in row] if unquote else [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
@@ -147,7 +170,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _error(path, line, f"{error}. Is a quote left open?") from None
+        raise error_at(path, line, f"{error}. Is a quote left open?") from None
 
 
 def _locate_columns(
@@ -180,9 +203,9 @@ def _find_header(
             for name, found in matches.items():
                 if len(found) > 1:
                     rivals = " and ".join(repr(cells[position]) for position in found)
-                    raise _error(path, line, f"{rivals} could each be the {name}. Rename one, or pass --columns.")
+                    raise error_at(path, line, f"{rivals} could each be the {name}. Rename one, or pass --columns.")
             if any(len(above) == len(cells) and all(above) for _, above in rows[:index]):
-                raise _error(path, line, "this header has rows of data above it. Move it to the top.")
+                raise error_at(path, line, "this header has rows of data above it. Move it to the top.")
             return index, {name: found[0] for name, found in matches.items() if found}
     return None, {}
 
@@ -199,5 +222,5 @@ def _unquote(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(cell) else cell
 
 
-def _error(path: Path, line: int, problem: str) -> UserError:
+def error_at(path: Path, line: int, problem: str) -> UserError:
     return UserError(f"{path}, line {line}: {problem}")

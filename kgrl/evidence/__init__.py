@@ -1,5 +1,29 @@
 """What an answer is made of, and how it is shown."""
 
-from kgrl.evidence.records import Answer, Completion, Evidence, Fact, Rule, Step, Unanswered, Verdict
+from kgrl.evidence.records import (
+    Answer,
+    Completion,
+    Evidence,
+    Fact,
+    Reply,
+    Rule,
+    Step,
+    Topic,
+    Unanswered,
+    UnansweredQuestion,
+    Verdict,
+)
 
-__all__ = ["Answer", "Completion", "Evidence", "Fact", "Rule", "Step", "Unanswered", "Verdict"]
+__all__ = [
+    "Answer",
+    "Completion",
+    "Evidence",
+    "Fact",
+    "Reply",
+    "Rule",
+    "Step",
+    "Topic",
+    "Unanswered",
+    "UnansweredQuestion",
+    "Verdict",
+]

@@ -112,6 +112,25 @@ class Completion(Record):
 
 
 @dataclass(frozen=True)
+class Topic:
+    """The entity that a question is about."""
+
+    entity: str
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Reply(Record):
+    query: str
+    topic: Topic
+    answers: tuple[Answer, ...]
+    """The whole set, likeliest first. Each probability takes the topic as given."""
+    note: str | None
+    """Why the answers deserve little trust."""
+
+
+@dataclass(frozen=True)
 class Rule(Record):
     """A sequence of relations that leads from the head of a relation to its tail."""
 
@@ -137,3 +156,10 @@ class Unanswered(Record):
     relation: str
     tail: str
     error: str
+
+
+@dataclass(frozen=True)
+class UnansweredQuestion(Record):
+    query: str
+    error: str
+    answers: tuple[()] = ()

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from rich.text import Text
 
-from kgrl.evidence.records import Completion, Evidence, Fact, Rule, Step, Unanswered, Verdict
+from kgrl.evidence.records import Completion, Evidence, Fact, Reply, Rule, Step, Unanswered, UnansweredQuestion, Verdict
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # with those that reorder text
 _COLOURS = {"for": "green", "against": "red"}
@@ -16,10 +16,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def render(answer: Verdict | Completion | Unanswered) -> Text:
-    if isinstance(answer, Unanswered):
-        fact = printable(f"{answer.head} {answer.relation} {answer.tail}")
-        return Text.assemble((fact, "bold"), "\n", (printable(answer.error), "yellow"))
+def render(answer: Verdict | Completion | Reply | Unanswered | UnansweredQuestion) -> Text:
+    if isinstance(answer, Unanswered | UnansweredQuestion):
+        asked = f"{answer.head} {answer.relation} {answer.tail}" if isinstance(answer, Unanswered) else answer.query
+        return Text.assemble((printable(asked), "bold"), "\n", (printable(answer.error), "yellow"))
+    if isinstance(answer, Reply):
+        return Text("\n").join(_reply(answer))
     return Text("\n").join(_verdict(answer) if isinstance(answer, Verdict) else _completion(answer))
 
 
@@ -53,6 +55,17 @@ def _completion(completion: Completion) -> Iterator[Text]:
     for answer in completion.answers:
         yield Text.assemble(f"{answer.probability:.3f}  ", _name(answer.label, answer.answer), style="bold")
         yield from (Text.assemble("     ", _evidence(each)) for each in answer.evidence)
+
+
+def _reply(reply: Reply) -> Iterator[Text]:
+    yield Text(printable(reply.query), "bold")
+    topic = reply.topic
+    yield Text.assemble("About ", _name(topic.label, topic.entity), (f"  probability {topic.probability:.2f}", "dim"))
+    if reply.note:
+        yield Text(reply.note, "yellow")
+    for answer in reply.answers:
+        yield Text.assemble(f"{answer.probability:.3f}  ", _name(answer.label, answer.answer), style="bold")
+        yield from (Text.assemble("       ", _path(each.path)) for each in answer.evidence)
 
 
 def _fact(fact: Fact) -> Text:

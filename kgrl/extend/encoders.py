@@ -1,7 +1,7 @@
 """The two kinds of encoder. Both register through `kgrl_encoders`."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol, Self, runtime_checkable
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from kgrl.errors import UserError
 from kgrl.extend import registry
 from kgrl.extend.choices import EncoderChoice
 from kgrl.options import Options
+
+Kind = TypeVar("Kind")
 
 
 class GraphEncoder(nn.Module):
@@ -81,19 +83,56 @@ class GraphEncoder(nn.Module):
         return torch.cat([self.relation_vectors(), self.inverse_vectors()])
 
 
+class Encoded(NamedTuple):
+    tokens: Tensor  # [texts, tokens, width]
+    mask: Tensor  # [texts, tokens], false on padding
+    sentence: Tensor  # [texts, width]
+
+    def select(self, texts: Tensor) -> "Encoded":
+        return Encoded(*(part.index_select(0, texts) for part in self))
+
+
+class TextEncoder(nn.Module):
+    """Vectors for texts and their tokens. A subclass must set `width`, and give `tokenise` and `forward`.
+
+    A model tokenises a text once, and encodes it on many steps. No vector may depend on the rest of the batch.
+    """
+
+    width: int
+    learning_rate: float | None = None
+    """For a pretrained encoder, which the model's own rate would wreck."""
+
+    def tokenise(self, texts: Sequence[str]) -> Tensor:
+        """[texts, tokens, ...] integers, with -1 as padding at the end. `kgrl.data.words.MASK` is a hidden name."""
+        raise NotImplementedError
+
+    def forward(self, tokens: Tensor) -> Encoded:
+        raise NotImplementedError
+
+    def sentence_vectors(self, tokens: Tensor) -> Tensor:
+        """[texts, width]. Override it if that is quicker than encoding each token."""
+        return self(tokens).sentence
+
+
+def trim(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Some texts' tokens without the padding that they all share, and a [texts, tokens] mask of the rest."""
+    mask = tokens.reshape(*tokens.shape[:2], -1)[..., 0] >= 0
+    longest = int(mask.any(0).sum())
+    return tokens[:, :longest], mask[:, :longest]
+
+
 def build_graph_encoder(choice: EncoderChoice, data: Dataset) -> GraphEncoder:
     """A new encoder, with random weights."""
+    return _build(choice, data, GraphEncoder, "graph")
+
+
+def build_text_encoder(choice: EncoderChoice, data: Dataset) -> TextEncoder:
+    return _build(choice, data, TextEncoder, "text")
+
+
+def _build(choice: EncoderChoice, data: Dataset, kind: type[Kind], called: str) -> Kind:
     plugin = registry.find("encoder", choice.name)
     encoder = plugin.load()(data, plugin.options.parse(choice.options))
-    if not isinstance(encoder, GraphEncoder):
-        raise UserError(f"{choice.name!r} is not a graph encoder.")
+    if not isinstance(encoder, kind):
+        raise UserError(f"{choice.name!r} is not a {called} encoder. See `kgrl list encoders`.")
     return encoder
-
-
-@runtime_checkable
-class TextEncoder(Protocol):
-    def token_vectors(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """[texts, tokens, width] vectors, and a [texts, tokens] mask that is false on padding."""
-
-    def sentence_vectors(self, texts: Sequence[str]) -> Tensor:
-        """[texts, width]."""

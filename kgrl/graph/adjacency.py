@@ -55,10 +55,8 @@ class Graph:
     def arrivals(self, relations: Tensor) -> Tensor:
         """How many edges of each of these relations lead to each entity: [relation, entity]."""
         ptr, sources, sizes = self._fans_by_relation
-        back = self.inverse(relations)
-        rows = Segments.of(ptr[back + 1] - ptr[back])
-        fans = rows.count_from(ptr[back])
-        return sizes.new_zeros(len(back), self.num_entities).index_put_((rows.row, sources[fans]), sizes[fans])
+        rows, fans = Segments.spanning(ptr, self.inverse(relations))
+        return sizes.new_zeros(len(relations), self.num_entities).index_put_((rows.row, sources[fans]), sizes[fans])
 
     @cached_property
     def _fans_by_relation(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,6 +10,7 @@ from torch import Tensor
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, __name__)
 
 _DENSE_WASTE = 3  # scoring a whole table is fastest while it is at most this many times what is needed
+_TABLE_WASTE = 32
 
 
 class Segments(NamedTuple):
@@ -21,6 +22,13 @@ class Segments(NamedTuple):
     @classmethod
     def of(cls, sizes: Tensor) -> Self:
         return cls(F.pad(sizes.cumsum(0), (1, 0)), torch.repeat_interleave(sizes))
+
+    @classmethod
+    def spanning(cls, ptr: Tensor, rows: Tensor) -> tuple[Self, Tensor]:
+        """The ranges `ptr[row]:ptr[row + 1]`, laid end to end, and the numbers in them."""
+        first = ptr.index_select(0, rows)
+        ranges = cls.of(ptr[1:].index_select(0, rows) - first)
+        return ranges, ranges.count_from(first)
 
     def spread(self, values: Tensor) -> Tensor:
         """Each row's value, once for each of its items: [rows] -> [items]."""
@@ -64,6 +72,22 @@ class Segments(NamedTuple):
     def _below_max(self, scores: Tensor) -> Tensor:
         largest = torch.segment_reduce(scores.detach(), "max", offsets=self.ptr, unsafe=True)
         return self.spread(-largest).add_(scores)
+
+
+def log_sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """The log of the sum of `exp(values)` in each group, in any order: minus infinity for an empty one."""
+    top = values.new_full((groups,), -torch.inf).scatter_reduce_(0, group, values.detach(), "amax")
+    total = values.new_zeros(groups).index_add(0, group, (values - top.index_select(0, group)).exp())
+    return total.clamp(min=0.5).log() + top  # a group's largest value alone gives 1
+
+
+def distinct(keys: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+    """`keys.unique(return_inverse=True)` for keys below a bound. Where they are dense, a table beats sorting."""
+    if bound > _TABLE_WASTE * len(keys):
+        return keys.unique(return_inverse=True)
+    values = keys.new_zeros(bound, dtype=torch.bool).index_fill_(0, keys, True).nonzero()[:, 0]
+    places = keys.new_empty(bound).index_copy_(0, values, torch.arange(len(values), device=keys.device))
+    return values, places.index_select(0, keys)
 
 
 class _SampledDot(torch.autograd.Function):

@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 
 from kgrl.data.dataset import Dataset
-from kgrl.data.module import FactBatch, FactDataModule
+from kgrl.data.module import DataModule, FactBatch, FactDataModule, QuestionBatch
 from kgrl.errors import UserError
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.options import Options
@@ -22,6 +22,8 @@ class Model(LightningModule):
     """Finalise the checkpoint that `monitor` likes best, and not the last."""
     checkpointed: ClassVar[Sequence[str]] = ("batches",)
     """The plain attributes that a checkpoint holds."""
+    note = ""
+    """What a reader of this model's scores must know about its data."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__()
@@ -39,8 +41,11 @@ class Model(LightningModule):
             raise UserError(f"This model needs a trained `{role}=`, such as kgrl.load(EMBEDDING_RUN).model.encoder.")
         return encoder and deepcopy(encoder).requires_grad_(False).eval()
 
-    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> FactDataModule:
+    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> DataModule:
         return FactDataModule(self.data, batch_size, seed, valid_rows)
+
+    def prepare(self) -> None:
+        """Do, once, the work on the training data that needs no trained encoder. Refuse data that is of no use."""
 
     def finalise(self) -> None:
         """Fit what follows training, such as rules or a calibration. In a Trainer of your own, call it after `fit`."""
@@ -83,12 +88,12 @@ class Model(LightningModule):
     def on_test_start(self) -> None:
         self.graph = self.graph.to(self.device)
 
-    def on_train_batch_start(self, batch: FactBatch, batch_idx: int) -> None:
+    def on_train_batch_start(self, batch: FactBatch | QuestionBatch, batch_idx: int) -> None:
         self.batches += 1
         # For dropout and plugins, which use torch's generator: differs between ranks, and survives a resume.
         torch.manual_seed(int(batch.keys[0]))
 
-    def on_train_batch_end(self, outputs: Any, batch: FactBatch, batch_idx: int) -> None:
+    def on_train_batch_end(self, outputs: Any, batch: FactBatch | QuestionBatch, batch_idx: int) -> None:
         if self.batches % max(1, self.trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
             means = {name: float(torch.stack(values).mean()) for name, values in self._tracked.items()}
             self._tracked.clear()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kgrl.data.dataset import Dataset, Split
+from kgrl.errors import UserError
 from kgrl.evidence import Evidence, Verdict
 from kgrl.graph import Graph
 from kgrl.metrics.ranking import mean_average_precision
@@ -32,6 +33,10 @@ class FactChecker(Model):
         super().__init__(data, options)
         self.thresholds = nn.Buffer(torch.zeros(1 + len(self.controls)))  # the model's, then each control's
         self.scored = Rows(3)
+
+    def prepare(self) -> None:
+        if not len(self.data.valid.facts):
+            raise UserError("This data holds out questions, and this model learns from facts. See `kgrl list models`.")
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         """The log-odds of each fact, judged without itself and whatever else is in the batch."""

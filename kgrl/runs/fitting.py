@@ -40,8 +40,8 @@ def fit(
         resume: A run to continue from its latest checkpoint.
         seed: Decides the weights and all sampling, but not the split.
         settings: Any option by its dotted key, such as `{"model.hops": 3}`.
-        **keywords: Trainer options such as `max_batches` and `devices`, and `columns`, `encoding`, `names`
-            and `split_seed` for the data.
+        **keywords: Trainer options such as `max_batches` and `devices`, and `columns`, `encoding`, `names`,
+            `questions` and `split_seed` for the data.
     """
     if out is not None and resume is not None:
         raise UserError("A resumed run stays in its folder. Pass either --out or --resume.")
@@ -55,7 +55,8 @@ def fit(
             config = adopt_earlier_runs(config, dataset)
         else:
             dataset = RunFolder(Path(resume)).read_data()
-        module = build_model(config, dataset)  # a mistake in the data or the model stops here, with nothing written
+        module = build_model(config, dataset)
+        module.prepare()  # a mistake in the data or the model stops here at the latest, with nothing written
         folder, loggers = _open_folder(config, dataset, out, resume)
         if "latest" not in folder.saved_checkpoints() and (encoders := pretrain(config, dataset)):
             module = build_model(config, dataset, encoders)

@@ -41,7 +41,7 @@ class RunFolder:
 
         try:
             return Dataset.load(self.path / "data")
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise UserError(f"{self.path / 'data'} is damaged: {error}") from None
 
     def checkpoint(self, name: str) -> Path:

@@ -10,7 +10,7 @@ from kgrl.runs.folder import RunFolder
 from kgrl.runs.recipes import parse_yaml, read_recipe
 from kgrl.runs.sources import source_name
 
-_DATA_KEYWORDS = ("columns", "encoding", "names", "split_seed")
+_DATA_KEYWORDS = ("columns", "encoding", "names", "questions", "split_seed")
 
 
 def configure(

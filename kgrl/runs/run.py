@@ -11,11 +11,13 @@ import torch
 from kgrl.data.dataset import Dataset, look_up
 from kgrl.data.files import read_fact_table
 from kgrl.data.options import FileOptions
+from kgrl.data.question_files import read_question_texts
 from kgrl.errors import UserError
-from kgrl.evidence import Completion, Rule, Unanswered, Verdict
+from kgrl.evidence import Completion, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
 from kgrl.extend import registry
 from kgrl.extend.choices import prerequisites
 from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
+from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
 from kgrl.models.checking import FactChecker
 from kgrl.models.linking import LinkPredictor, RuleLearner
@@ -63,6 +65,8 @@ class Run:
         self.data = model.data
         self.metrics = folder.read_metrics()
         """What `fit` measured, as in `metrics.json`."""
+        self.note = model.note
+        """What a reader of those figures must know, if anything."""
 
     def test(self, *, accelerator: str = "auto", devices: int = 1) -> dict[str, float]:
         """Score the test split, and the controls that use no evidence. The folder is not changed."""
@@ -108,6 +112,24 @@ class Run:
         _check_top(top)
         number = None if relation is None else look_up(self.data.relations, relation)
         return self._model(RuleLearner, "learn rules").rules(number, top)
+
+    def ask(self, question: str) -> Reply:
+        """Answer a question about an entity that it names."""
+        (reply,) = self.ask_many([question])
+        if isinstance(reply, UnansweredQuestion):
+            raise UserError(reply.error)
+        return reply
+
+    def ask_many(self, questions: Iterable[str]) -> list[Reply | UnansweredQuestion]:
+        """One reply for each question, in order. One that cannot be answered does not stop the others."""
+        model, listed = self._model(QuestionAnswerer, "answer questions"), list(questions)
+        if isinstance(questions, str) or not all(isinstance(question, str) for question in listed):
+            raise UserError("`ask` takes one string, and `ask_many` a list of them.")
+        return model.ask(listed)
+
+    def ask_file(self, path: str | Path, *, encoding: str = "utf-8") -> list[Reply | UnansweredQuestion]:
+        """Answer each row of a file: lines of text, TSV, CSV or JSON Lines."""
+        return self.ask_many(read_question_texts(Path(path), encoding))
 
     def _model(self, kind: type[Kind], verb: str) -> Kind:
         if not isinstance(self.model, kind):

@@ -2,10 +2,11 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kgrl.data.options import FileOptions
+from kgrl.data.options import DatasetOptions, FileOptions
 from kgrl.errors import UserError, unknown
 from kgrl.extend import Plugin, registry
 
@@ -19,7 +20,14 @@ def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
     source = find_source(name)
     if name in registry.available("dataset") and Path(name).exists():
         logging.getLogger(__name__).warning("Using the dataset named %s. For the one here, pass ./%s.", name, name)
-    return source.load()(source.options.parse(options, "data"))
+    chosen = source.options.parse(options, "data")
+    dataset: Dataset = source.load()(chosen)
+    if isinstance(chosen, DatasetOptions) and chosen.questions is not None:
+        from kgrl.data.question_files import read_questions
+
+        questions = read_questions(Path(chosen.questions), dataset.entities, chosen.encoding, chosen.split_seed)
+        return replace(dataset, questions=questions)
+    return dataset
 
 
 def source_name(data: str | Path) -> str:

@@ -5,7 +5,7 @@ import logging
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 
-from kgrl.data.module import FactDataModule
+from kgrl.data.module import DataModule
 from kgrl.data.sharding import batches_per_epoch
 from kgrl.models.base import Model
 from kgrl.runs.callbacks import Supervisor
@@ -31,7 +31,7 @@ def train_and_finalise(config: Config, folder: RunFolder, loggers: list[Logger],
 
 
 def _train(
-    options: TrainerOptions, folder: RunFolder, loggers: list[Logger], model: Model, datamodule: FactDataModule
+    options: TrainerOptions, folder: RunFolder, loggers: list[Logger], model: Model, datamodule: DataModule
 ) -> tuple[Trainer, Supervisor]:
     epoch = batches_per_epoch(datamodule.stream.size, options.batch_size, options.devices * options.num_nodes)
     supervisor = Supervisor(folder, options, epoch)
@@ -54,7 +54,7 @@ def _train(
     return trainer, supervisor
 
 
-def _finalise(trainer: Trainer, supervisor: Supervisor, model: Model, datamodule: FactDataModule) -> dict[str, float]:
+def _finalise(trainer: Trainer, supervisor: Supervisor, model: Model, datamodule: DataModule) -> dict[str, float]:
     """Finalise each kept checkpoint, and validate it on all rows, which sets its threshold. Then test the best."""
     folder = supervisor.folder
     for name in [*(name for name in model.milestones() if name in folder.saved_checkpoints()), "best"]:

@@ -3,10 +3,11 @@
 `world.tsv` is derived by `scripts/make_world.py` from GeoNames (geonames.org), under CC BY 4.0.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kgrl.data.options import DatasetOptions
+from kgrl.data.options import LabelledOptions
 from kgrl.extend import Plugin, hookimpl
 
 if TYPE_CHECKING:
@@ -15,14 +16,21 @@ if TYPE_CHECKING:
 FILE = Path(__file__).with_name("world.tsv")
 
 
-def load(options: DatasetOptions) -> "Dataset":
+def load(options: LabelledOptions) -> "Dataset":
     from kgrl.data.building import build_dataset
     from kgrl.data.files import read_facts
+    from kgrl.data.questions import build_questions
+    from kgrl_plugins.datasets.world_questions import NOTE, generate
 
-    return build_dataset(read_facts(FILE), seed=options.split_seed)
+    facts = read_facts(FILE)
+    data = build_dataset(facts, seed=options.split_seed)
+    questions = build_questions(
+        data.entities, list(generate(facts)), labelled=options.labelled, note=NOTE, seed=options.split_seed
+    )
+    return replace(data, questions=questions)
 
 
 @hookimpl
 def kgrl_datasets() -> list[Plugin]:
-    summary = "Countries, borders, cities, currencies and languages (GeoNames, CC BY 4.0). Built in."
-    return [Plugin("world", summary, load, DatasetOptions)]
+    summary = "Countries, borders, cities, currencies and languages (GeoNames, CC BY 4.0), with generated questions."
+    return [Plugin("world", summary, load, LabelledOptions)]

@@ -1,8 +1,8 @@
-"""The built-in graph encoders."""
+"""The built-in graph and text encoders."""
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from kgrl.extend import Options, Plugin, hookimpl
 
@@ -38,14 +38,42 @@ class ConvEOptions(Options):
     """On the image, on whole channels, and on the hidden layer."""
 
 
+class BagOptions(Options):
+    width: PositiveInt = 256
+    """The numbers in a vector."""
+    names: bool = False
+    """Know the words of entities' names, besides those of the training questions."""
+
+
+class LSTMOptions(Options):
+    width: PositiveInt = Field(128, multiple_of=2)
+    """The numbers in a vector: half for each direction."""
+    noise: Rate = 0.1
+    """In training, the share of words that are hidden, and also of those that are swapped for others."""
+    dropout: Rate = 0.2
+    """On the vectors of words."""
+
+
+class TransformerOptions(Options):
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A name on the Hugging Face hub, or a folder."""
+    learning_rate: PositiveFloat | None = 5e-5
+    """For fine-tuning. With none, the model is frozen."""
+    max_tokens: PositiveInt = 128
+    """A longer text is cut."""
+
+
 @hookimpl
 def kgrl_encoders() -> list[Plugin]:
     encoders: list[tuple[str, type[Options], str]] = [
-        ("translation:TransE", TransEOptions, "A relation moves the head to the tail (Bordes et al. 2013)."),
-        ("translation:TransD", VectorOptions, "TransE in a space of the relation's own (Ji et al. 2015)."),
-        ("bilinear:DistMult", DistMultOptions, "The product of three vectors (Yang et al. 2015)."),
-        ("bilinear:ComplEx", ComplExOptions, "DistMult in complex numbers (Trouillon et al. 2016)."),
-        ("convolution:ConvE", ConvEOptions, "A convolution over the head and the relation (Dettmers et al. 2018)."),
+        ("translation:TransE", TransEOptions, "Graph: a relation moves the head to the tail (Bordes et al. 2013)."),
+        ("translation:TransD", VectorOptions, "Graph: TransE in a space of the relation's own (Ji et al. 2015)."),
+        ("bilinear:DistMult", DistMultOptions, "Graph: the product of three vectors (Yang et al. 2015)."),
+        ("bilinear:ComplEx", ComplExOptions, "Graph: DistMult in complex numbers (Trouillon et al. 2016)."),
+        ("convolution:ConvE", ConvEOptions, "Graph: a convolution over head and relation (Dettmers et al. 2018)."),
+        ("bag:Bag", BagOptions, "Text: the sum of the vectors of its words."),
+        ("recurrent:LSTM", LSTMOptions, "Text: an LSTM in each direction, over words and their stems."),
+        ("transformer:Transformer", TransformerOptions, "Text: any Hugging Face model, by name or folder."),
     ]
     return [
         Plugin(place.partition(":")[2].lower(), summary, f"{__name__}.{place}", options)

@@ -1,0 +1,37 @@
+"""`kgrl ask`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import kgrl
+from kgrl_cli.arguments import Checkpoint, Encoding, Json, RunPath
+from kgrl_cli.output import print_answers
+
+
+def ask(
+    run: RunPath,
+    question: Annotated[list[str] | None, Argument(metavar="[QUESTION]", help="It must name an entity.")] = None,
+    file: Annotated[Path | None, Option(metavar="PATH", help="Answer each row of a file.")] = None,
+    encoding: Encoding = None,
+    checkpoint: Checkpoint = "best",
+    json: Json = False,
+) -> None:
+    """Answer a question, and show the chain of facts to each answer. With none, read one from each line of input."""
+    if question and file:
+        raise kgrl.UserError("Give either a question or --file.")
+    opened = kgrl.load(run, checkpoint)
+    if file:
+        print_answers(opened.ask_file(file, encoding=encoding or "utf-8"), json)
+    elif question:
+        print_answers([opened.ask(" ".join(question))], json)
+    else:
+        opened.ask_many([])  # a model that takes no questions says so before anything is typed
+        if sys.stdin.isatty():
+            print("Type a question, or Ctrl-D to stop.", file=sys.stderr)
+        for line in sys.stdin:
+            if line.strip():
+                print_answers(opened.ask_many([line.strip()]), json)
+                print(end="" if json else "\n", flush=True)

@@ -1,0 +1,178 @@
+"""What models that answer questions share: finding names, validation, controls and replies."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgrl.data.dataset import Dataset
+from kgrl.data.mentions import Mention, NameFinder
+from kgrl.data.module import QuestionDataModule
+from kgrl.data.questions import MAX_LENGTH, Question, take_brackets
+from kgrl.data.tables import canonical
+from kgrl.data.words import MASK, words
+from kgrl.errors import UserError
+from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuestion
+from kgrl.metrics.answers import score_answers
+from kgrl.metrics.rows import Rows
+from kgrl.models.base import Model
+from kgrl.options import Options
+
+_MENTIONS = 32  # of one question, longest first
+_COMMON_SAMPLE, _COMMON_SHARE = 5000, 0.002
+_BATCH = 256
+_DOUBTFUL = 0.5
+_FIGURES = ("hits@1", "f1", "recognised", "control/prior/hits@1", "control/prior/f1", "control/longest_name/recognised")
+
+
+class Readings(NamedTuple):
+    """What a model makes of some questions. Answers are flat, and in any order."""
+
+    topic: Tensor  # [questions], or -1 where no entity is recognised
+    confidence: Tensor  # [questions], in the topic
+    row: Tensor  # [answers], the question of each
+    entity: Tensor  # [answers]
+    probability: Tensor  # [answers], given the topic
+    path: Tensor  # [answers, hops, 2]: a relation and the entity that it leads to, then -1
+
+
+class QuestionAnswerer(Model):
+    """A model that answers with entities. A subclass trains itself, and gives `read`."""
+
+    monitor = "val/f1"
+
+    def __init__(self, data: Dataset, options: Options) -> None:
+        super().__init__(data, options)
+        if data.questions is None:
+            raise UserError("This model learns from questions, and the data has none. Pass --questions FILE.")
+        self.questions, self.note = data.questions, data.questions.note
+        self.graph = data.answer_graph  # it is questions that are held out, and not facts
+        self.scored = Rows(2)
+
+    def read(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Tensor) -> Readings:
+        """Answer questions that each mention something. A topic that is not -1 is given by the user."""
+        raise NotImplementedError
+
+    @cached_property
+    def finder(self) -> NameFinder:
+        sample = self.questions.train[:_COMMON_SAMPLE]  # they are shuffled
+        counts = Counter(word for question in sample for word in set(words(question.text)))
+        common = {word for word, count in counts.items() if count >= max(3, _COMMON_SHARE * len(sample))}
+        return NameFinder(self.data.entities, common)
+
+    def mentions(self, text: str, topic: int = -1) -> list[Mention]:
+        return sorted(self.finder.find(text), key=lambda mention: mention.entity != topic)[:_MENTIONS]
+
+    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> QuestionDataModule:
+        return QuestionDataModule(self.questions, batch_size, seed, valid_rows)
+
+    def ask(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
+        """Answer each question. A name in square brackets is taken for its topic entity."""
+        replies: list[Reply | UnansweredQuestion] = []
+        for start in range(0, len(queries), _BATCH):
+            replies += self._reply(queries[start : start + _BATCH])
+        return replies
+
+    def validation_step(self, rows: Tensor, batch_idx: int) -> None:
+        self._score(self.questions.valid, rows)
+
+    def test_step(self, rows: Tensor, batch_idx: int) -> None:
+        self._score(self._tested, rows)
+
+    def on_validation_epoch_end(self) -> None:
+        self.report(self._summarise(self.questions.valid, len(self.questions.valid)))
+
+    def on_test_epoch_end(self) -> None:
+        self.report(self._summarise(self._tested, len(self.questions.test)))
+
+    @cached_property
+    def _tested(self) -> list[Question]:
+        return [*self.questions.test, *self.questions.paraphrased]
+
+    @cached_property
+    def _commonest_answer(self) -> int:
+        counts = Counter(answer for question in self.questions.train for answer in question.answers)
+        return max(sorted(counts), key=counts.__getitem__)
+
+    @torch.no_grad()
+    def _read_all(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Sequence[int]) -> Readings:
+        """As `read`, for any questions, and on the CPU."""
+        rows = [row for row, found in enumerate(mentions) if found]
+        topic, confidence, none = torch.full((len(texts),), -1), torch.zeros(len(texts)), torch.zeros(0).long()
+        if not rows:
+            return Readings(topic, confidence, none, none, none.float(), none.view(0, 0, 2))
+        with torch.autocast(self.device.type, enabled=False):
+            given = torch.tensor(topics, device=self.device)[rows]
+            found = self.read([texts[row] for row in rows], [mentions[row] for row in rows], given)
+        found = Readings(*(part.cpu() for part in found))
+        self.refuse_unless_finite(found.confidence)
+        topic[rows], confidence[rows] = found.topic, found.confidence
+        return found._replace(topic=topic, confidence=confidence, row=torch.tensor(rows)[found.row])
+
+    def _score(self, split: Sequence[Question], rows: Tensor) -> None:
+        """The topic entities are only compared with: the model does not see them."""
+        questions = [split[row] for row in rows.tolist()]
+        mentions = [self.mentions(question.text) for question in questions]
+        found = self._read_all([question.text for question in questions], mentions, [-1] * len(questions))
+        topics, each = torch.tensor([question.topic for question in questions]), torch.arange(len(questions))
+        figures = (
+            score_answers(questions, found.row, found.entity, found.probability),
+            found.topic == topics,
+            score_answers(questions, each, torch.full_like(each, self._commonest_answer), torch.ones(len(each))),
+            torch.tensor([listed[0].entity if listed else -1 for listed in mentions]) == topics,
+        )
+        self.scored.update(rows, torch.column_stack(figures).to(rows.device))
+
+    def _summarise(self, split: Sequence[Question], originals: int) -> Mapping[str, Tensor]:
+        """Means over the questions and each group of them. Those after the `originals` are paraphrases."""
+        rows, figures = self.scored.take(self.trainer.world_size)
+        groups: dict[str, list[int]] = {}
+        for place, row in enumerate(rows := rows.tolist()):
+            wording = "" if row < originals else "paraphrased/"
+            for prefix in {wording, wording + f"{split[row].group}/" * bool(split[row].group)}:
+                groups.setdefault(prefix, []).append(place)
+        metrics = {}
+        for prefix, places in sorted(groups.items()):
+            labelled = [place for place in places if split[rows[place]].topic >= 0]
+            for column, name in enumerate(_FIGURES):
+                counted = labelled if name.endswith("recognised") else places
+                control, slash, figure = name.rpartition("/")
+                if counted:
+                    metrics[f"{control}{slash}{prefix}{figure}"] = figures[counted, column].double().mean()
+        return metrics
+
+    def _reply(self, queries: Sequence[str]) -> Iterator[Reply | UnansweredQuestion]:
+        cleaned = (canonical(query).replace(MASK, " ") if len(query) <= MAX_LENGTH else "" for query in queries)
+        texts, topics = zip(*(take_brackets(text, self.data.entities) for text in cleaned), strict=True)
+        found = self._read_all(texts, list(map(self.mentions, texts, topics)), topics)
+        order = torch.arange(len(found.row))
+        for key in (found.entity, -found.probability, found.row):
+            order = order[key[order].argsort(stable=True)]
+        columns = found.entity, found.probability, found.probability.logit(1e-6), found.path
+        flat = zip(*(column[order].tolist() for column in columns), strict=True)
+        counts = found.row.bincount(minlength=len(queries)).tolist()
+        for row, (topic, confidence) in enumerate(zip(found.topic.tolist(), found.confidence.tolist(), strict=True)):
+            if topic < 0:
+                yield UnansweredQuestion(queries[row], self._why_not(queries[row], texts[row]))
+                continue
+            answers = []
+            for entity, probability, weight, moves in islice(flat, counts[row]):
+                path = Step.along(self.data, topic, (move for move in moves if move[0] >= 0))
+                answers.append(Answer.named(self.data, entity, probability, [Evidence("for", weight, path)]))
+            note = None
+            if not answers or answers[0].probability < _DOUBTFUL:
+                note = "No answer is likely. The graph may lack the facts, or the question may be of a new kind."
+            entity = Topic(self.data.entities.ids[topic], self.data.entities.label(topic), confidence)
+            yield Reply(queries[row], entity, tuple(answers), note)
+
+    def _why_not(self, query: str, text: str) -> str:
+        if len(query) > MAX_LENGTH:
+            return f"A question may have {MAX_LENGTH:,} characters at most."
+        if not words(text):
+            return "The question is empty."
+        nearest = ", ".join(repr(self.data.entities.label(entity)) for entity in self.finder.nearest(text))
+        return f"no entity recognised. The nearest names are {nearest}. To insist on one, put it in [brackets]."

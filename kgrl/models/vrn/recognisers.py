@@ -1,0 +1,126 @@
+"""P(topic entity | question), built from the entities' names."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from kgrl.data.dataset import Dataset
+from kgrl.data.mentions import Mention
+from kgrl.data.words import MASK
+from kgrl.extend.encoders import Encoded, TextEncoder
+from kgrl.graph import Segments
+from kgrl.graph.segments import log_sums
+from kgrl.models.layers import mlp
+
+# Log-odds against a mention. They are fixed, because clean training questions could not teach them.
+_RESPELT, _TYPO, _NESTED = -2.0, -2.0, -2.0
+
+
+class Candidates(NamedTuple):
+    """The entities that may be each question's topic.
+
+    A question has one or more *texts*. A text proposes the `width` entities from its `first`: the one whose name
+    it hides, or else all.
+    """
+
+    questions: Segments  # of texts
+    width: int
+    tokens: Tensor  # [texts, ...]
+    name_tokens: Tensor  # [texts, ...], what else the recogniser reads
+    first: Tensor  # [texts]
+    prior: Tensor  # [texts], in log-odds
+    place: Tensor  # [texts], equal for mentions at one place
+
+    def select(self, questions: Tensor) -> tuple["Candidates", Tensor]:
+        """Some questions' candidates, and the numbers that their texts had."""
+        rows, texts = Segments.spanning(self.questions.ptr, questions)
+        return Candidates(rows, self.width, *(column.index_select(0, texts) for column in self[2:])), texts
+
+    def to(self, device: torch.device) -> "Candidates":
+        rows = Segments(*(part.to(device) for part in self.questions))
+        return Candidates(rows, self.width, *(column.to(device) for column in self[2:]))
+
+    def pick(self, scores: Tensor, text: Tensor, entity: Tensor) -> Tensor:
+        """Some proposals' entries in `[texts, width]` scores."""
+        row_starts = torch.arange(len(scores), device=scores.device) * self.width - self.first
+        return scores.flatten().index_select(0, row_starts.index_select(0, text).add_(entity))
+
+    def log_total(self, scores: Tensor) -> Tensor:
+        """What normalises each question's scores."""
+        return log_sums(scores.logsumexp(1), self.questions.row, len(self.questions.ptr) - 1)
+
+
+class Recogniser(nn.Module):
+    least = -torch.inf
+    """A question whose best score is below this names no entity."""
+
+    def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
+        raise NotImplementedError
+
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
+        """[texts, width] scores, whose softmax over a question is P(y | q)."""
+        raise NotImplementedError
+
+    def penalty(self, candidates: Candidates, scores: Tensor, credit: Tensor) -> Tensor | float:
+        """What to add to the loss, given the posterior probability that each text proposed the topic."""
+        return 0.0
+
+
+class EveryName(Recogniser):
+    """The paper's: `W_y . f(q)` for every entity, where `W_y` is the vector of its name."""
+
+    def __init__(self, data: Dataset, encoder: TextEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.names = encoder.tokenise([data.entities.label(entity) for entity in range(len(data.entities))])
+
+    def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
+        zeros = torch.zeros(len(texts), dtype=torch.long)
+        tokens = encoder.tokenise(texts), self.encoder.tokenise(texts)
+        return Candidates(Segments.of(zeros + 1), len(self.names), *tokens, zeros, zeros.float(), zeros)
+
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
+        names = self.encoder.sentence_vectors(self.names.to(candidates.first.device))
+        return (self.encoder.sentence_vectors(candidates.name_tokens) @ names.T).float()
+
+
+class Mentioned(Recogniser):
+    """Scores each name that the question holds, from that name and the question with the name hidden."""
+
+    least = -3.0
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.score = mlp(2 * width, 64, 1)
+
+    def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
+        flat = [(text, each, found) for text, found in zip(texts, mentions, strict=True) for each in found]
+        prior = [
+            _RESPELT * (not each.exact) + _TYPO * each.typo + _NESTED * any(map(each.inside, found))
+            for _, each, found in flat
+        ]
+        return Candidates(
+            Segments.of(torch.tensor(list(map(len, mentions)))),
+            1,
+            encoder.tokenise([f"{text[: each.start]} {MASK} {text[each.end :]}" for text, each, _ in flat]),
+            encoder.tokenise([text[each.start : each.end] for text, each, _ in flat]),
+            torch.tensor([each.entity for _, each, _ in flat]),
+            torch.tensor(prior),
+            torch.tensor([each.start << 16 | each.end for _, each, _ in flat]),
+        )
+
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
+        features = torch.cat([encoded.sentence, encoder.sentence_vectors(candidates.name_tokens)], 1)
+        return self.score(features).float() + candidates.prior[:, None]
+
+    def penalty(self, candidates: Candidates, scores: Tensor, credit: Tensor) -> Tensor:
+        """Makes each score the log-odds that the topic is named at that place, so that all can be low."""
+        questions = candidates.questions
+        place = (questions.row << 32 | candidates.place).unique(return_inverse=True)[1]
+        named_here = place.bincount(credit)[place].clamp(max=1).float()
+        counted = questions.spread(questions.sum(credit) > 0).float()
+        losses = F.binary_cross_entropy_with_logits(scores[:, 0], named_here, counted, reduction="sum")
+        return losses / (len(questions.ptr) - 1)
