@@ -18,6 +18,7 @@ model:
   max_grad_norm: 5
 trainer:
   batch_size: 128
+  max_batches: 3000
   validate_every: 100
   patience: 4
   min_gain: 0.005

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,9 +23,10 @@ from kgrl.models.base import Model
 from kgrl.options import Options
 
 _MENTIONS = 32  # of one question, longest first
-_COMMON_SAMPLE, _COMMON_SHARE = 5000, 0.002
+_COMMON, _COMMON_AMONG = 3, 5000  # questions that have a word
 _BATCH = 256
-_DOUBTFUL = 0.5
+_DOUBTFUL = 0.05  # a fit
+_NOT_THERE = "The graph lacks the facts that this seems to ask for, or the question is of a kind not met in training."
 _FIGURES = ("hits@1", "f1", "recognised", "control/prior/hits@1", "control/prior/f1", "control/longest_name/recognised")
 
 
@@ -34,6 +35,7 @@ class Readings(NamedTuple):
 
     topic: Tensor  # [questions], or -1 where no entity is recognised
     confidence: Tensor  # [questions], in the topic
+    fit: Tensor  # [questions], the chance that the graph has what is asked about the topic
     row: Tensor  # [answers], the question of each
     entity: Tensor  # [answers]
     probability: Tensor  # [answers], given the topic
@@ -59,10 +61,9 @@ class QuestionAnswerer(Model):
 
     @cached_property
     def finder(self) -> NameFinder:
-        sample = self.questions.train[:_COMMON_SAMPLE]  # they are shuffled
+        sample = self.questions.train[:_COMMON_AMONG]  # they are shuffled
         counts = Counter(word for question in sample for word in set(words(question.text)))
-        common = {word for word, count in counts.items() if count >= max(3, _COMMON_SHARE * len(sample))}
-        return NameFinder(self.data.entities, common)
+        return NameFinder(self.data.entities, {word for word, count in counts.items() if count >= _COMMON})
 
     def mentions(self, text: str, topic: int = -1) -> list[Mention]:
         return sorted(self.finder.find(text), key=lambda mention: mention.entity != topic)[:_MENTIONS]
@@ -102,16 +103,15 @@ class QuestionAnswerer(Model):
     def _read_all(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Sequence[int]) -> Readings:
         """As `read`, for any questions, and on the CPU."""
         rows = [row for row, found in enumerate(mentions) if found]
-        topic, confidence, none = torch.full((len(texts),), -1), torch.zeros(len(texts)), torch.zeros(0).long()
+        topic, (confidence, fit) = torch.full((len(texts),), -1), torch.zeros(2, len(texts))
         if not rows:
-            return Readings(topic, confidence, none, none, none.float(), none.view(0, 0, 2))
+            return Readings(topic, confidence, fit, topic[:0], topic[:0], fit[:0], topic[:0].view(0, 1, 2))
         with torch.autocast(self.device.type, enabled=False):
             given = torch.tensor(topics, device=self.device)[rows]
             found = self.read([texts[row] for row in rows], [mentions[row] for row in rows], given)
         found = Readings(*(part.cpu() for part in found))
-        self.refuse_unless_finite(found.confidence)
-        topic[rows], confidence[rows] = found.topic, found.confidence
-        return found._replace(topic=topic, confidence=confidence, row=torch.tensor(rows)[found.row])
+        topic[rows], confidence[rows], fit[rows] = found[:3]
+        return Readings(topic, confidence, fit, torch.tensor(rows)[found.row], *found[4:])
 
     def _score(self, split: Sequence[Question], rows: Tensor) -> None:
         """The topic entities are only compared with: the model does not see them."""
@@ -155,19 +155,21 @@ class QuestionAnswerer(Model):
         columns = found.entity, found.probability, found.probability.logit(1e-6), found.path
         flat = zip(*(column[order].tolist() for column in columns), strict=True)
         counts = found.row.bincount(minlength=len(queries)).tolist()
-        for row, (topic, confidence) in enumerate(zip(found.topic.tolist(), found.confidence.tolist(), strict=True)):
+        step = cache(lambda here, relation, there: Step.along(self.data, here, [(relation, there)])[0])
+
+        def chain(here: int, moves: list[list[int]]) -> tuple[Step, ...]:
+            return tuple(step(here, relation, here := there) for relation, there in moves if relation >= 0)
+
+        for row, (topic, confidence, fit) in enumerate(zip(*(column.tolist() for column in found[:3]), strict=True)):
             if topic < 0:
                 yield UnansweredQuestion(queries[row], self._why_not(queries[row], texts[row]))
                 continue
-            answers = []
-            for entity, probability, weight, moves in islice(flat, counts[row]):
-                path = Step.along(self.data, topic, (move for move in moves if move[0] >= 0))
-                answers.append(Answer.named(self.data, entity, probability, [Evidence("for", weight, path)]))
-            note = None
-            if not answers or answers[0].probability < _DOUBTFUL:
-                note = "No answer is likely. The graph may lack the facts, or the question may be of a new kind."
+            answers = tuple(
+                Answer.named(self.data, entity, probability, [Evidence("for", weight, chain(topic, moves))])
+                for entity, probability, weight, moves in islice(flat, counts[row])
+            )
             entity = Topic(self.data.entities.ids[topic], self.data.entities.label(topic), confidence)
-            yield Reply(queries[row], entity, tuple(answers), note)
+            yield Reply(queries[row], entity, answers, _NOT_THERE if fit < _DOUBTFUL or not answers else None)
 
     def _why_not(self, query: str, text: str) -> str:
         if len(query) > MAX_LENGTH:

@@ -63,7 +63,7 @@ class Variational(nn.Module):
 
     def forward(self, graph: Graph, lesson: Lesson, log_joint: LogJoint, keys: Tensor) -> Estimate:
         candidates = lesson.candidates
-        names, encoded = self.posterior(candidates)
+        (names, _), encoded = self.posterior(candidates)
         text, entity, scores = self.posterior.reasoner.backwards(graph, encoded, lesson)
         scores = scores + candidates.pick(names, text, entity)
         sizes = torch.searchsorted(text, candidates.questions.ptr).diff()

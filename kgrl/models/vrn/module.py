@@ -20,10 +20,12 @@ from kgrl.models.vrn.estimators import Exact, Variational
 from kgrl.models.vrn.lessons import Lessons
 from kgrl.models.vrn.options import VRNOptions
 from kgrl.models.vrn.reader import Reader
-from kgrl.models.vrn.recognisers import Candidates
+from kgrl.models.vrn.recognisers import Candidates, grounding_loss
 from kgrl.models.vrn.sweep import first_best, ranks
 
 _NEGLIGIBLE = log(1e-3)  # of the best topic entity's probability
+_RULED_OUT = -1e4  # a score
+_HOPELESS = 1e-4  # a fit, below which no answer is given
 
 
 class VRN(QuestionAnswerer):
@@ -53,7 +55,7 @@ class VRN(QuestionAnswerer):
         if self.options.warm_up and not warming:
             lesson = lesson._replace(topic=torch.full_like(lesson.topic, -1))
         candidates, reasoner = lesson.candidates, self.reader.reasoner
-        scores, encoded = self.reader(candidates)
+        (scores, grounds), encoded = self.reader(candidates)
         log_total = candidates.questions.spread(candidates.log_total(scores))
 
         def log_joint(text: Tensor, entity: Tensor) -> Tensor:
@@ -62,12 +64,12 @@ class VRN(QuestionAnswerer):
 
         loss, bound, credit = self.estimator(self.graph, lesson, log_joint, batch.keys)
         self.track(bound=bound / len(batch.keys))
-        return loss / len(batch.keys) + self.reader.recogniser.penalty(candidates, scores, credit)
+        return (loss + grounding_loss(candidates, grounds, credit)) / len(batch.keys)
 
     def read(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Tensor) -> Readings:
         """Sweep from each of the likeliest topic entities, and keep the one that the question and the graph fit best."""
         candidates = self.reader.recogniser.propose(texts, mentions, self.reader.encoder).to(self.device)
-        scores, encoded = self.reader(candidates)
+        (scores, _), encoded = self.reader(candidates)
         self.refuse_unless_finite(scores.sum())
         text, entity, log_prior = self._shortlist(candidates, scores, topics)
         found = self.reader.reasoner.answer(self.graph.to(self.device), encoded.select(text), entity)
@@ -78,22 +80,25 @@ class VRN(QuestionAnswerer):
         # The graph moves probability among the entities that were tried, and two mentions of one entity add up.
         share = weight + (log_sums(log_prior, question, len(texts)) - log_sums(weight, question, len(texts)))[question]
         confidence = scores.new_zeros(len(texts)).index_add_(0, question, share.exp() * (entity == topic[question]))
-        kept = torch.isin(found.root, chosen)
-        return Readings(topic, confidence.clamp(max=1), question[found.root[kept]], *(part[kept] for part in found[2:]))
+        fit = torch.zeros_like(confidence).index_put_((question[chosen],), found.log_fit[chosen].exp())
+        kept = torch.isin(found.root, chosen) & (fit[question[found.root]] > _HOPELESS)
+        answers = question[found.root], found.entity, found.probability, found.path
+        return Readings(topic, confidence.clamp(max=1), fit, *(column[kept] for column in answers))
 
     def _shortlist(self, candidates: Candidates, scores: Tensor, topics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The text, the entity and log P(y | q) of each candidate that is worth a sweep."""
         questions, given = candidates.questions, candidates.questions.spread(topics)
         if (pinned := given >= 0).any():
             others = torch.arange(candidates.width, device=self.device) != (given - candidates.first)[:, None]
-            scores = scores.masked_fill(pinned[:, None], 0).masked_fill_(pinned[:, None] & others, -1e4)
+            scores = scores.masked_fill(pinned[:, None], 0).masked_fill_(pinned[:, None] & others, _RULED_OUT)
         best, column = scores.topk(min(self.options.topics, candidates.width))
         text = torch.arange(len(best), device=self.device).repeat_interleave(best.shape[1])
         best, question = best.flatten(), questions.row[text]
         top = best[first_best(best, question, len(topics))][question]
         worth = (ranks(best, question) < self.options.topics) & (best > top + _NEGLIGIBLE)
-        worth &= top > self.reader.recogniser.least
-        log_prior = best - candidates.log_total(scores)[question]
+        nobody = torch.full_like(best, self.reader.recogniser.nobody).where(topics[question] < 0, -inf)
+        worth &= top > nobody.clamp(min=_RULED_OUT)
+        log_prior = best - candidates.log_total(scores)[question].logaddexp(nobody)
         return text[worth], (candidates.first[text] + column.flatten())[worth], log_prior[worth]
 
     def configure_optimizers(self) -> Optimizer:

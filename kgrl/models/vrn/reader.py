@@ -1,12 +1,12 @@
 """A recogniser and a reasoner, with the encoder of the question. The model has one, and its posterior another."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from kgrl.data.dataset import Dataset
 from kgrl.extend.encoders import Encoded, build_text_encoder
 from kgrl.models.vrn.mean import Mean
 from kgrl.models.vrn.options import VRNOptions
-from kgrl.models.vrn.recognisers import Candidates, EveryName, Mentioned, Recogniser
+from kgrl.models.vrn.recognisers import Candidates, EveryName, Mentioned, Recognised, Recogniser
 from kgrl.models.vrn.steered import Steered
 
 
@@ -21,7 +21,7 @@ class Reader(nn.Module):
         )
         self.reasoner = {"steered": Steered, "mean": Mean}[options.reasoner](data.answer_graph, self.encoder, options)
 
-    def forward(self, candidates: Candidates) -> tuple[Tensor, Encoded]:
+    def forward(self, candidates: Candidates) -> tuple[Recognised, Encoded]:
         """The recogniser's scores, and the vectors of each text."""
         encoded = self.encoder(candidates.tokens)
         return self.recogniser(candidates, encoded, self.encoder), encoded

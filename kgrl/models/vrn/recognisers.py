@@ -53,20 +53,20 @@ class Candidates(NamedTuple):
         return log_sums(scores.logsumexp(1), self.questions.row, len(self.questions.ptr) - 1)
 
 
+class Recognised(NamedTuple):
+    scores: Tensor  # [texts, width]. Their softmax over a question is P(y | q).
+    grounds: Tensor  # [texts, any]: log-odds that the topic is named at the text's place, each by one test
+
+
 class Recogniser(nn.Module):
-    least = -torch.inf
-    """A question whose best score is below this names no entity."""
+    nobody = -torch.inf
+    """When answering, the score of there being no topic entity."""
 
     def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
         raise NotImplementedError
 
-    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
-        """[texts, width] scores, whose softmax over a question is P(y | q)."""
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Recognised:
         raise NotImplementedError
-
-    def penalty(self, candidates: Candidates, scores: Tensor, credit: Tensor) -> Tensor | float:
-        """What to add to the loss, given the posterior probability that each text proposed the topic."""
-        return 0.0
 
 
 class EveryName(Recogniser):
@@ -82,19 +82,20 @@ class EveryName(Recogniser):
         tokens = encoder.tokenise(texts), self.encoder.tokenise(texts)
         return Candidates(Segments.of(zeros + 1), len(self.names), *tokens, zeros, zeros.float(), zeros)
 
-    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Recognised:
         names = self.encoder.sentence_vectors(self.names.to(candidates.first.device))
-        return (self.encoder.sentence_vectors(candidates.name_tokens) @ names.T).float()
+        scores = (self.encoder.sentence_vectors(candidates.name_tokens) @ names.T).float()
+        return Recognised(scores, scores.new_zeros(len(scores), 0))
 
 
 class Mentioned(Recogniser):
     """Scores each name that the question holds, from that name and the question with the name hidden."""
 
-    least = -3.0
+    nobody = -3.0
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.score = mlp(2 * width, 64, 1)
+        self.in_context, self.by_name = mlp(width, 64, 1), mlp(width, 64, 1)
 
     def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
         flat = [(text, each, found) for text, found in zip(texts, mentions, strict=True) for each in found]
@@ -112,15 +113,19 @@ class Mentioned(Recogniser):
             torch.tensor([each.start << 16 | each.end for _, each, _ in flat]),
         )
 
-    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Tensor:
-        features = torch.cat([encoded.sentence, encoder.sentence_vectors(candidates.name_tokens)], 1)
-        return self.score(features).float() + candidates.prior[:, None]
+    def forward(self, candidates: Candidates, encoded: Encoded, encoder: TextEncoder) -> Recognised:
+        name = encoder.sentence_vectors(candidates.name_tokens)
+        grounds = torch.cat([self.in_context(encoded.sentence), self.by_name(name)], 1).float()
+        return Recognised((grounds.sum(1) + candidates.prior)[:, None], grounds)
 
-    def penalty(self, candidates: Candidates, scores: Tensor, credit: Tensor) -> Tensor:
-        """Makes each score the log-odds that the topic is named at that place, so that all can be low."""
-        questions = candidates.questions
-        place = (questions.row << 32 | candidates.place).unique(return_inverse=True)[1]
-        named_here = place.bincount(credit)[place].clamp(max=1).float()
-        counted = questions.spread(questions.sum(credit) > 0).float()
-        losses = F.binary_cross_entropy_with_logits(scores[:, 0], named_here, counted, reduction="sum")
-        return losses / (len(questions.ptr) - 1)
+
+def grounding_loss(candidates: Candidates, grounds: Tensor, credit: Tensor) -> Tensor:
+    """Teaches each test to find the topic's place alone, so that all of a question's scores can be low.
+
+    `credit` is the posterior probability that each text proposed the topic.
+    """
+    questions = candidates.questions
+    place = (questions.row << 32 | candidates.place).unique(return_inverse=True)[1]
+    named_here = torch.zeros_like(credit).index_add_(0, place, credit)[place, None].clamp(max=1).expand_as(grounds)
+    counted = questions.spread(questions.sum(credit) > 0)[:, None].float()
+    return F.binary_cross_entropy_with_logits(grounds, named_here, counted, reduction="sum")

@@ -102,10 +102,13 @@ class Steered(Reasoner):
         return Encoded(self.read_token(encoded.tokens), encoded.mask, self.read_sentence(encoded.sentence).tanh())
 
     def _choices(self, encoded: Encoded, root: Tensor, vectors: Tensor, may_stop: bool) -> Tensor:
-        """[states, 2R + 1] log-probabilities."""
-        tokens, mask, sentence = encoded.select(root)
-        attention = (tokens * self.look(torch.cat([vectors, sentence], 1))[:, None]).sum(2)
-        due = (attention.masked_fill(~mask, -torch.inf).softmax(1)[..., None] * tokens).sum(1)
+        """[states, 2R + 1] log-probabilities. `root` is sorted."""
+        # The few states of a text attend to its tokens together, in one matrix product.
+        place = torch.arange(len(root), device=root.device) - torch.searchsorted(root, root)
+        looks = self.look(torch.cat([vectors, encoded.sentence.index_select(0, root)], 1))
+        grid = looks.new_zeros(len(encoded.mask), int(place.max()) + 1 if len(root) else 0, looks.shape[1])
+        attention = grid.index_put((root, place), looks) @ encoded.tokens.mT
+        due = (attention.masked_fill(~encoded.mask[:, None], -torch.inf).softmax(2) @ encoded.tokens)[root, place]
         scores = self.choose(torch.cat([due, vectors], 1)).float()
         return scores.log_softmax(1) if may_stop else F.pad(scores[:, :-1].log_softmax(1), (0, 1), value=-torch.inf)
 
