@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from kgrl_plugins.datasets.world import FILE
+from kgrl_plugins.datasets.world import FILE as WORLD
 
 
 def test_help_listing_and_configuration_import_no_torch(installed):
@@ -108,6 +109,15 @@ def test_data_show(cli):
         ("check RUN Swizerland borders Italy", "Did you mean 'Switzerland'"),
         ("check RUN Switzerland border Italy", "Unknown relation 'border'. Did you mean 'borders'"),
         ("check RUN United States borders Canada", "quotes around a name"),
+        ("fit --model vrn --data FACTS", "Pass --questions FILE"),
+        ("fit --model vrn --questions nowhere.tsv", "Cannot read nowhere.tsv"),
+        ("fit --model vrn --questions empty.csv", "empty.csv is empty"),
+        ("fit --model vrn --set model.encoder=transe", "'transe' is not a text encoder"),
+        ("fit --model vrn --set model.name_encoder=bag", "needs reasoner=mean"),
+        ("fit --model vrn --set model.warm_up=5", "needs questions with a topic entity"),
+        ("fit --model embedding --set model.encoder=lstm", "'lstm' is not a graph encoder"),
+        ("ask RUN 'where is Bern'", "'debate' does not answer questions"),
+        ("ask RUN", "'debate' does not answer questions"),
         ("data show short.csv --encoding klingon", "Unknown encoding"),
         ("list models debat", "Did you mean 'debate'"),
     ],
@@ -121,7 +131,7 @@ def test_a_mistake_exits_2_names_its_cause_and_changes_nothing(cli, trained, wri
         return {path: path.stat().st_mtime_ns for root in (Path(), trained.path) for path in root.rglob("*")}
 
     before = files()
-    result = cli(*(trained.path if word == "RUN" else word for word in shlex.split(command)))
+    result = cli(*({"RUN": trained.path, "FACTS": WORLD}.get(word, word) for word in shlex.split(command)))
     assert (result.status, result.out) == (2, "")
     assert message in result.err
     assert files() == before

@@ -122,6 +122,45 @@ def test_difficulty_gives_the_published_table(local_only, cli, name):
         assert found[relation] == pytest.approx(published, abs=0.051)
 
 
+@pytest.mark.parametrize(
+    ("name", "facts", "questions", "tested"),
+    [
+        ("metaqa-2hop", 133582, 14872, 14872),
+        ("pq-2h", 1211, 1908, None),
+        ("pq-3h", 2839, 5197, None),
+        ("pql-2h", 4247, 1168, None),
+        ("pql-3h", 5597, 946, None),
+    ],
+)
+def test_a_question_benchmark_is_whole_and_tells_no_topic(local_only, name, facts, questions, tested):
+    data = kgrl.load_data(name)
+    train, valid, test = data.questions.train, data.questions.valid, data.questions.test
+    assert len(data.graph.triples(torch.arange(data.graph.num_edges))) == 2 * facts
+    if tested:
+        assert (len(test), len(data.questions.paraphrased), "90% of dev" in data.questions.note) == (
+            tested,
+            tested,
+            True,
+        )
+    assert len({each.text for each in (*train, *valid, *(() if tested else test))}) == questions
+    assert {each.topic for each in train} == {-1}
+    assert all(each.topic >= 0 and not each.unknown and "[" not in each.text for each in (*valid, *test))
+
+
+def test_metaqa_trains_on_its_training_files_when_they_are_there(write, monkeypatch):
+    folder = Path("MetaQA/1-hop/vanilla")
+    folder.mkdir(parents=True)
+    write("MetaQA/kb.txt", "".join(f"Film {n}|directed_by|Person {n}\n" for n in range(60)))
+    for split, films in (("train", range(40)), ("dev", range(40, 50)), ("test", range(50, 60))):
+        write(folder / f"qa_{split}.txt", "".join(f"who directed [Film {n}]\tPerson {n}\n" for n in films))
+    monkeypatch.setenv("KGRL_DATA", ".")
+    questions = kgrl.load_data("metaqa-1hop", labelled=0.05).questions
+    assert (len(questions.train), len(questions.valid), len(questions.test), questions.note) == (40, 10, 10, "")
+    assert sum(each.topic >= 0 for each in questions.train) == 2
+    with pytest.raises(UserError, match="1-hop/ntm"):
+        kgrl.load_data("metaqa-1hop", wording="ntm")
+
+
 def test_world_states_facts_that_anyone_can_judge(world):
     true = [("Switzerland", "capital", "Bern"), ("Italy", "borders", "Switzerland"), ("Italy", "currency", "Euro")]
     facts = torch.tensor([world.number(*fact) for fact in [*true, ("Switzerland", "currency", "Euro")]])

@@ -18,7 +18,11 @@ from kgrl.models.embedding.module import Embedding
 from kgrl.runs import pretraining
 from kgrl.runs.request import configure
 
-ENCODERS = [{"name": name, "width": 40} for name in registry.available("encoder")]
+ENCODERS = [
+    {"name": name, "width": 40}
+    for name, plugin in registry.available("encoder").items()
+    if issubclass(plugin.load(), GraphEncoder)
+]
 ENCODERS.append({"name": "transe", "width": 40, "norm": 1})
 
 

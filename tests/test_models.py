@@ -12,6 +12,7 @@ import yaml
 import kgrl
 from kgrl.extend import registry
 from kgrl.models import chunks
+from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
 from kgrl.runs.catalogue import options_of
 from kgrl.runs.config import merge
@@ -34,6 +35,7 @@ CASES = {
     "debate": Case(
         400, "roc_auc", 0.08, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}
     ),
+    "vrn": Case(100, "hits@1", 0.8, {"estimator": "variational", "width": 8, "encoder": {"width": 16}}),
 }
 
 ROUNDING = 1e-4  # it can break a tie between two scores; one row more or less would move a metric by about 1e-3
@@ -42,7 +44,7 @@ pytestmark = pytest.mark.parametrize("name", registry.available("model"))
 
 
 def brief(name, **trainer):
-    """A recipe in which an epoch is 16 batches."""
+    """A recipe in which an epoch is about 16 batches."""
     trainer = {
         "max_batches": 40,
         "validate_every": 8,
@@ -62,6 +64,12 @@ def scores(metrics):
 
 def weights(path, checkpoint):
     return torch.load(Path(path, "checkpoints", f"{checkpoint}.ckpt"), weights_only=True)["state_dict"]
+
+
+def probability_of_the_euro(run):
+    if isinstance(run.model, QuestionAnswerer):
+        return run.ask("what is the currency of [Italy]").answers[0].probability
+    return run.check("Italy", "currency", "Euro").probability
 
 
 def assert_identical(first, second):
@@ -149,9 +157,9 @@ def test_a_run_from_any_device_and_precision_opens_on_a_cpu(name, accelerator, p
     run = kgrl.fit(brief(name, max_batches=16), accelerator=accelerator, precision=precision)
     opened = kgrl.load(run.path)
     assert opened.test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=0.01)
-    on_cpu = opened.check("Italy", "currency", "Euro")
+    on_cpu = probability_of_the_euro(opened)
     opened.model.to(accelerator)
-    assert opened.check("Italy", "currency", "Euro").probability == pytest.approx(on_cpu.probability, abs=0.01)
+    assert probability_of_the_euro(opened) == pytest.approx(on_cpu, abs=0.01)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

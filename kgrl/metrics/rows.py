@@ -27,6 +27,6 @@ class Rows(Metric):
         A Trainer with one rank gathers nothing, even where other processes are waiting for it.
         """
         with self.sync_context(should_sync=ranks > 1):
-            columns = self.compute()
+            columns = Rows.compute(self)  # the instance's own is wrapped, and turns a single row into a scalar
         self.reset()
         return columns

@@ -129,9 +129,10 @@ class QuestionAnswerer(Model):
 
     def _summarise(self, split: Sequence[Question], originals: int) -> Mapping[str, Tensor]:
         """Means over the questions and each group of them. Those after the `originals` are paraphrases."""
-        rows, figures = self.scored.take(self.trainer.world_size)
+        numbers, figures = self.scored.take(self.trainer.world_size)
+        rows = numbers.tolist()
         groups: dict[str, list[int]] = {}
-        for place, row in enumerate(rows := rows.tolist()):
+        for place, row in enumerate(rows):
             wording = "" if row < originals else "paraphrased/"
             for prefix in {wording, wording + f"{split[row].group}/" * bool(split[row].group)}:
                 groups.setdefault(prefix, []).append(place)

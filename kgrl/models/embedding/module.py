@@ -66,7 +66,7 @@ class Embedding(LinkPredictor):
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
         optimizer.zero_grad(set_to_none=False)  # allocating a large table's gradient anew costs more than a step
 
-    def on_train_batch_start(self, batch: FactBatch, batch_idx: int) -> None:
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
         for parameter in self.parameters():  # with a gradient there, an encoder can add to the rows that it uses
             if parameter.requires_grad and parameter.grad is None:

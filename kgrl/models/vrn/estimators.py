@@ -69,28 +69,27 @@ class Variational(nn.Module):
         sizes = torch.searchsorted(text, candidates.questions.ptr).diff()
         question = sizes.nonzero()[:, 0]
         support, topic = Segments.of(sizes[question]), lesson.topic[question]
-
-        rows = torch.arange(len(question), device=keys.device)
-        drawn = support.sample(scores, rows[:, None], uniform(keys[question], self.samples))  # [questions, samples]
-        given = (entity == support.spread(topic)).nonzero()[:, 0]
-        drawn.scatter_reduce_(
-            0, *(x[:, None].expand(-1, self.samples) for x in (support.row[given], given)), "amin", include_self=False
-        )
+        drawn = self._draw(support, scores, entity == support.spread(topic), keys[question])
         kept = (topic < 0) | (entity[drawn[:, 0]] == topic)  # a given entity may not reach this answer
         question, drawn, latent = question[kept], drawn[kept], topic[kept] < 0
 
-        log_q = support.log_softmax(scores)[drawn]
-        joint = log_joint(text[drawn.flatten()], entity[drawn.flatten()]).view_as(log_q)
+        log_q, text, entity = support.log_softmax(scores)[drawn], text[drawn.flatten()], entity[drawn.flatten()]
+        joint = log_joint(text, entity).view_as(log_q)
         signal = (joint - log_q).detach()
         asked = encoded.sentence.detach()[candidates.questions.ptr[question[latent]]]
         baseline = self.baseline(torch.cat([asked, self.answers.index_select(0, lesson.answer[question[latent]])], 1))
         advantage = self._normalise(signal[latent]) - baseline
         # Where the entity is given, Q simply learns it.
-        loss = (
-            advantage.square().sum() - (advantage.detach() * log_q[latent]).sum() - log_q[~latent].sum() - joint.sum()
-        )
-        credit = text[drawn.flatten()].bincount(minlength=len(names)) / self.samples
-        return Estimate(loss / self.samples, signal.sum() / self.samples, credit)
+        gain = joint.sum() + (advantage.detach() * log_q[latent]).sum() + log_q[~latent].sum()
+        sums = advantage.square().sum() - gain, signal.sum(), text.bincount(minlength=len(names))
+        return Estimate(*(each / self.samples for each in sums))
+
+    def _draw(self, support: Segments, scores: Tensor, given: Tensor, keys: Tensor) -> Tensor:
+        """[questions, samples] items of the support: the given one if there is one, and otherwise from Q."""
+        rows, items = torch.arange(len(keys), device=keys.device), given.nonzero()[:, 0]
+        drawn = support.sample(scores, rows[:, None], uniform(keys, self.samples))
+        chosen = torch.full_like(rows, -1).scatter_reduce_(0, support.row[items], items, "amax")[:, None]
+        return chosen.where(chosen >= 0, drawn)
 
     def _normalise(self, signal: Tensor) -> Tensor:
         """By moving averages, which the first batch sets outright. A small signal is never scaled up."""

@@ -67,7 +67,7 @@ class VRN(QuestionAnswerer):
         return (loss + grounding_loss(candidates, grounds, credit)) / len(batch.keys)
 
     def read(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Tensor) -> Readings:
-        """Sweep from each of the likeliest topic entities, and keep the one that the question and the graph fit best."""
+        """Sweep from the likeliest topic entities, and keep the one that the question and the graph fit best."""
         candidates = self.reader.recogniser.propose(texts, mentions, self.reader.encoder).to(self.device)
         (scores, _), encoded = self.reader(candidates)
         self.refuse_unless_finite(scores.sum())

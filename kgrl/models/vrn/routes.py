@@ -46,15 +46,15 @@ def find_routes(
         lambda start: _search(fans, start, min(start + _CHUNK, questions), hops, *ends), range(0, questions, _CHUNK)
     )
     rows, fit = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*found, strict=True))
-    text, relations = rows[:, 0].long(), rows[:, 1:].long()
+    text, relations = rows[:, 0].long(), rows[:, 1:]
 
     # On a dense graph many routes fit by chance. Those that also fit other questions are likelier to be meant.
     question, best = texts.row[text], fit.amax(1).double()
-    sequence = key_of(relations).unique(return_inverse=True)[1]
+    sequence = key_of(relations.long()).unique(return_inverse=True)[1]
     support = sequence.bincount(best / question.bincount(best)[question])[sequence]
     kept = (ranks(best * support, question) < _KEPT).nonzero()[:, 0]
     kept = kept[text[kept].argsort(stable=True)]
-    return Routes(Segments.of(text[kept].bincount(minlength=len(topics))).ptr, relations[kept], fit[kept])
+    return Routes(Segments.of(text[kept].bincount(minlength=len(topics))).ptr, relations[kept].long(), fit[kept])
 
 
 @kernel
@@ -63,98 +63,132 @@ def fit_of(right: int, reached: int, answers: int) -> float:
     return (right / answers) ** 2 * right / max(reached, 1)
 
 
+class _Tree(NamedTuple):
+    """The sequences tried from one topic, breadth first. Number `n` reaches `entity[ptr[n]:ptr[n + 1]]`."""
+
+    relations: Array  # [sequences, hops + 1], padded with -1
+    ptr: Array
+    entity: Array
+    clean: Array  # some walk to this entry never came back to the topic
+    place: Array  # [entities]; this and the rest are scratch
+    last_link: Array  # [2 * relations]
+    links: Array  # [fans, 3]: an entry, one of its fans, and the previous link of the same relation
+
+
+class _Goal(NamedTuple):
+    """A question's answers, and the best routes to them so far."""
+
+    answers: int
+    wanted: Array  # [entities]
+    entering: Array  # [2 * relations], how many answers each leads to from anywhere
+    rows: Array  # [_FOUND, 1 + hops]: a text, and relations
+    fits: Array  # [_FOUND, 2]
+
+
 @kernel
 def _search(
     fans: Fans, start: int, stop: int, hops: int, text_ptr: Array, topics: Array, answer_ptr: Array, answers: Array
 ) -> tuple[Array, Array]:
-    """Rows of a text and its relations, and their two fits. Each topic's prefixes are extended breadth first."""
-    rows, fits = (
-        np.empty(((stop - start) * _FOUND, 1 + hops), np.int32),
-        np.empty(((stop - start) * _FOUND, 2), np.float32),
+    entities, relations = len(fans.ptr) - 1, len(fans.inverse)
+    tree = _Tree(
+        np.empty((_PREFIXES + 1, hops + 1), np.int32),
+        np.zeros(_PREFIXES + 1, np.int32),
+        np.empty(MAX_REACHED + 2 * entities, np.int32),
+        np.empty(MAX_REACHED + 2 * entities, np.bool_),
+        np.zeros(entities, np.int32),
+        np.empty(relations, np.int32),
+        np.empty((len(fans.relation), 3), np.int32),
     )
-    entities, relations, total = len(fans.ptr) - 1, len(fans.inverse), 0
-    wanted, place, entering = np.zeros(entities, np.bool_), np.zeros(entities, np.int32), np.zeros(relations, np.int32)
-    # Prefix `n` reaches `entity[ptr[n]:ptr[n + 1]]`. An entry is clean if some walk to it never came back.
-    entity, clean = np.empty(MAX_REACHED + entities, np.int32), np.empty(MAX_REACHED + entities, np.bool_)
-    ptr, prefix = np.zeros(_PREFIXES + 1, np.int32), np.empty((_PREFIXES + 1, hops + 1), np.int32)
-    last_link, links = np.empty(relations, np.int32), np.empty((len(fans.relation), 3), np.int32)
-
+    room, total = (stop - start) * _FOUND, 0
+    rows, fits, wanted = (
+        np.empty((room, 1 + hops), np.int32),
+        np.zeros((room, 2), np.float32),
+        np.zeros(entities, np.bool_),
+    )
     for question in range(start, stop):
-        true = answers[answer_ptr[question] : answer_ptr[question + 1]]
-        wanted[true], entering[:] = True, 0  # how many answers each relation leads to, from anywhere
+        true, slots = answers[answer_ptr[question] : answer_ptr[question + 1]], slice(total, total + _FOUND)
+        goal = _Goal(len(true), wanted, np.zeros(relations, np.int32), rows[slots], fits[slots])
+        wanted[true], goal.fits[:] = True, 0
         for answer in true:
-            for fan in range(fans.ptr[answer], fans.ptr[answer + 1]):
-                entering[fans.inverse[fans.relation[fan]]] += 1
-        first, floor = total, 1e-12
-
+            goal.entering[fans.inverse[fans.relation[fans.ptr[answer] : fans.ptr[answer + 1]]]] += 1
         for text in range(text_ptr[question], text_ptr[question + 1]):
-            topic, node, nodes = topics[text], 0, 1
-            entity[0], clean[0], ptr[1], prefix[0], prefix[0, hops] = topic, True, 1, -1, 0
-            while node < nodes and topic >= 0:
-                depth = prefix[node, hops]
-                last = depth + 1 == hops or nodes == _PREFIXES or ptr[nodes] > MAX_REACHED
-                last_link[:], linked = -1, 0
-                for entry in range(ptr[node], ptr[node + 1]):
-                    for fan in range(fans.ptr[entity[entry]], fans.ptr[entity[entry] + 1]):
-                        relation = fans.relation[fan]
-                        if entering[relation] or not last:
-                            links[linked, 0], links[linked, 1], links[linked, 2] = entry, fan, last_link[relation]
-                            last_link[relation] = linked
-                            linked += 1
-
-                for relation in range(relations):
-                    link = last_link[relation]
-                    if link < 0:
-                        continue
-                    last = last or nodes == _PREFIXES or ptr[nodes] > MAX_REACHED
-                    # A last hop is given up as soon as it has reached too much to be worth keeping.
-                    most = fit_of(entering[relation], 1, len(true)) / floor if last else 1e30
-                    begin = end = ptr[nodes]
-                    right = right_clean = size_clean = 0
-                    while link >= 0 and size_clean <= most and entering[relation] <= most:
-                        entry, fan, link = links[link, 0], links[link, 1], links[link, 2]
-                        for edge in range(fans.edges[fan], fans.edges[fan + 1]):
-                            there = fans.target[edge]
-                            at = place[there]
-                            if not (begin <= at < end and entity[at] == there):
-                                at = place[there] = end
-                                entity[at], clean[at] = there, False
-                                end += 1
-                                right += wanted[there]
-                            if clean[entry] and there != topic and not clean[at]:
-                                clean[at] = True
-                                size_clean += 1
-                                right_clean += wanted[there]
-                                if size_clean > most:
-                                    break
-                    prefix[nodes] = prefix[node]
-                    prefix[nodes, depth], prefix[nodes, hops] = relation, depth + 1
-                    fit = fit_of(right_clean, size_clean, len(true)), fit_of(right, end - begin, len(true))
-                    if size_clean <= most and max(fit) > floor:
-                        slot = total if total < first + _FOUND else _worst(fits, first, total)
-                        rows[slot, 0], rows[slot, 1:], fits[slot] = text, prefix[nodes, :hops], fit
-                        total, floor = max(total, slot + 1), max(floor, _WORTH * max(fit))
-                        if total == first + _FOUND:
-                            floor = max(floor, fits[_worst(fits, first, total)].max() * (1 + 1e-6))
-                    if not last:
-                        nodes += 1
-                        ptr[nodes] = end
-                node += 1
-
-        found, total = total, first
-        worth = _WORTH * fits[first:found].max() if found > first else 0.0
-        for slot in range(first, found):
-            if fits[slot].max() >= worth:
-                rows[total], fits[total] = rows[slot], fits[slot]
-                total += 1
-        wanted[true] = False
+            if topics[text] >= 0 and len(true):
+                _explore(fans, tree, goal, text, topics[text], hops)
+        kept = np.nonzero(np.maximum(goal.fits[:, 0], goal.fits[:, 1]) > _WORTH * goal.fits.max())[0]
+        goal.rows[: len(kept)], goal.fits[: len(kept)] = goal.rows[kept], goal.fits[kept]
+        wanted[true], total = False, total + len(kept)
     return rows[:total].copy(), fits[:total].copy()
 
 
 @kernel
-def _worst(fits: Array, start: int, stop: int) -> int:
-    worst = start
-    for slot in range(start, stop):
-        if max(fits[slot, 0], fits[slot, 1]) <= max(fits[worst, 0], fits[worst, 1]):
-            worst = slot
-    return worst
+def _explore(fans: Fans, tree: _Tree, goal: _Goal, text: int, topic: int, hops: int) -> None:
+    """Try the sequences from a topic, shortest first, and put each that is worth it in the goal's worst slot."""
+    tree.entity[0], tree.clean[0], tree.ptr[1], tree.relations[0] = topic, True, 1, -1
+    (slot, floor), parent, stored = _vacancy(goal.fits), 0, 1
+    while parent < stored:
+        depth = (tree.relations[parent] >= 0).sum()
+        _link(fans, tree, parent, goal.entering, depth + 1 == hops)
+        for relation in np.nonzero(tree.last_link >= 0)[0]:
+            last = depth + 1 == hops or stored == _PREFIXES or tree.ptr[stored] > MAX_REACHED
+            # A last hop is given up as soon as it has reached too much to be worth keeping.
+            most = fit_of(goal.entering[relation], 1, goal.answers) / floor if last else 1e30
+            if goal.entering[relation] >= most:
+                continue
+            end, fit_clean, fit = _extend(fans, tree, goal, topic, int(relation), tree.ptr[stored], most)
+            tree.relations[stored], tree.relations[stored, depth] = tree.relations[parent], relation
+            if max(fit_clean, fit) > floor:
+                goal.rows[slot, 0], goal.rows[slot, 1:], goal.fits[slot] = (
+                    text,
+                    tree.relations[stored, :-1],
+                    (fit_clean, fit),
+                )
+                slot, floor = _vacancy(goal.fits)
+            if not last:
+                stored += 1
+                tree.ptr[stored] = end
+        parent += 1
+
+
+@kernel
+def _link(fans: Fans, tree: _Tree, parent: int, entering: Array, last: bool) -> None:
+    """List by relation the fans of all that a sequence reached. A last hop must be able to end at an answer."""
+    last_link, links, linked = tree.last_link, tree.links, 0
+    last_link[:] = -1
+    for entry in range(tree.ptr[parent], tree.ptr[parent + 1]):
+        for fan in range(fans.ptr[tree.entity[entry]], fans.ptr[tree.entity[entry] + 1]):
+            relation = fans.relation[fan]
+            if entering[relation] or not last:
+                links[linked, 0], links[linked, 1], links[linked, 2] = entry, fan, last_link[relation]
+                last_link[relation] = linked
+                linked += 1
+
+
+@kernel
+def _extend(
+    fans: Fans, tree: _Tree, goal: _Goal, topic: int, relation: int, begin: int, most: float
+) -> tuple[int, float, float]:
+    """Write what the linked fans of a relation reach, from `begin`. Gives the end, and the two fits."""
+    entity, clean, place, links = tree.entity, tree.clean, tree.place, tree.links
+    link, end, right, right_clean, reached_clean = tree.last_link[relation], begin, 0, 0, 0
+    while link >= 0:
+        entry, fan, link = links[link, 0], links[link, 1], links[link, 2]
+        for edge in range(fans.edges[fan], fans.edges[fan + 1]):
+            there = fans.target[edge]
+            at = place[there]
+            if not (begin <= at < end and entity[at] == there):
+                at = place[there] = end
+                entity[at], clean[at], end = there, False, end + 1
+                right += goal.wanted[there]
+            if clean[entry] and there != topic and not clean[at]:
+                clean[at], reached_clean = True, reached_clean + 1
+                right_clean += goal.wanted[there]
+                if reached_clean > most:
+                    return end, 0.0, 0.0
+    return end, fit_of(right_clean, reached_clean, goal.answers), fit_of(right, end - begin, goal.answers)
+
+
+@kernel
+def _vacancy(fits: Array) -> tuple[int, float]:
+    """The slot of the worst route, and the fit that a new one must beat."""
+    best = np.maximum(fits[:, 0], fits[:, 1])
+    return int(best.argmin()), max(best.min() * (1 + 1e-6), _WORTH * best.max(), 1e-12)

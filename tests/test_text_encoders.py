@@ -1,0 +1,66 @@
+"""What every text encoder must do. The transformer's tests download all-MiniLM-L6-v2, and skip if they cannot."""
+
+import pytest
+import torch
+
+import kgrl
+from kgrl import UserError
+from kgrl.data.words import MASK
+from kgrl.extend import registry
+from kgrl.extend.choices import EncoderChoice
+from kgrl.extend.encoders import TextEncoder, build_text_encoder
+
+NAMES = [name for name, plugin in registry.available("encoder").items() if issubclass(plugin.load(), TextEncoder)]
+TEXTS = [f"what is the capital of {MASK}", "", "zzyzx", "which languages are spoken in the countries next to Peru"]
+
+
+def build(data, name, **options):
+    try:
+        return build_text_encoder(EncoderChoice.parse({"name": name} | options), data)
+    except UserError as error:
+        if name == "transformer" and not options:
+            pytest.skip(str(error))
+        raise
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_text_has_the_same_vectors_in_any_batch(world, name):
+    encoder = build(world, name).eval()
+    tokens = encoder.tokenise(TEXTS)
+    together = encoder(tokens)
+    assert together.sentence.shape == (4, encoder.width) and together.sentence.isfinite().all()
+    torch.testing.assert_close(encoder.sentence_vectors(tokens), together.sentence)
+    assert not torch.allclose(together.sentence[0], together.sentence[3])
+    for row, text in enumerate(TEXTS):
+        alone = encoder(encoder.tokenise([text]))
+        torch.testing.assert_close(alone.sentence[0], together.sentence[row], atol=1e-5, rtol=0)
+        torch.testing.assert_close(alone.tokens[0], together.tokens[row][together.mask[row]], atol=1e-5, rtol=0)
+
+
+def test_the_lstm_matches_torchs_packed_one(world):
+    encoder = build(world, "lstm", width=8).eval()
+    both = torch.nn.LSTM(4, 4, batch_first=True, bidirectional=True)
+    both.load_state_dict(encoder.ahead.state_dict() | {f"{k}_reverse": v for k, v in encoder.back.state_dict().items()})
+    tokens = encoder.tokenise(TEXTS)
+    (word, stem), encoded = tokens[0][tokens[0, :, 0] >= 0].T, encoder(tokens)
+    x = encoder.word_vectors[word] + encoder.stem_vectors[stem]
+    torch.testing.assert_close(encoded.tokens[0, : len(x)], both(x)[0] + x.repeat(1, 2))
+
+
+def test_a_transformer_from_a_folder_is_fine_tuned_gently_or_frozen(world):
+    original = build(world, "transformer")
+    del original.model.encoder.layer[1:]  # one layer is quicker
+    original.model.config.num_hidden_layers = 1
+    original.model.save_pretrained("small")
+    original.tokenizer.save_pretrained("small")
+    for rate, low, high in ((None, 0, 0), (5e-5, 1e-5, 3e-3)):
+        settings = {"model.encoder": {"name": "transformer", "model": "small", "learning_rate": rate}}
+        run = kgrl.fit(model="vrn", max_batches=40, batch_size=32, settings=settings)
+        pairs = zip(run.model.reader.encoder.parameters(), original.parameters(), strict=True)
+        assert low <= max((new - old).abs().max() for new, old in pairs) <= high
+        assert kgrl.load(run.path).test()["test/hits@1"] == run.metrics["test/hits@1"] > 0.4
+
+
+def test_a_transformer_that_cannot_be_loaded_says_what_to_do(world, tmp_path):
+    with pytest.raises(UserError, match="or a folder"):
+        build(world, "transformer", model=str(tmp_path))
