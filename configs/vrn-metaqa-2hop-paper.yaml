@@ -7,18 +7,19 @@ model:
   name_encoder: {name: bag, width: 256, names: true}
   reasoner: mean
   width: 256
-  beam: 1
+  beam: 8  # not used by this reasoner
   topics: 1
   estimator: variational
   samples: 1
-  warm_up: 200
+  warm_up: 1000
   warm_up_rate: 0.01
   learning_rate: 0.001
   decay: null
+  weight_decay: 0
+  average: false
   max_grad_norm: 5
 trainer:
   batch_size: 128
-  max_batches: 3000
+  max_batches: 3000  # the released code never stops
   validate_every: 100
-  patience: 4
-  min_gain: 0.005
+  patience: null

@@ -1,3 +1,3 @@
 # VRN on all of MetaQA: one model, with no topic entities and no hop counts.
-model: vrn
+model: {name: vrn, encoder: {noise: 0.15}}
 data: metaqa

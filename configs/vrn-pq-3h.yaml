@@ -1,3 +1,3 @@
 # VRN on PathQuestion's PQ-3H, with no topic entities and no hop count.
-model: vrn
+model: {name: vrn, encoder: {noise: 0.08}}
 data: pq-3h

@@ -48,6 +48,33 @@ def test_what_the_graph_cannot_say_is_not_guessed(run):
     assert all(each.probability < 0.3 for each in reply.answers)
 
 
+@pytest.mark.parametrize("name", ["Peru Nuevo", "Upper Peru", "[peru nuevo]"])
+def test_part_of_an_unknown_name_is_no_entity(run, name):
+    with pytest.raises(UserError, match="no entity recognised"):
+        run.ask(f"what is the capital of {name}")
+
+
+def test_the_graph_tells_namesakes_apart_or_the_user_must(write):
+    facts = [f"p{n}\tlives in\ttown{n % 5}" for n in (*range(30), 39, 40, 41)] + [f"p{n}\tgrade\t+" for n in range(42)]
+    names = [f"p{n}\t{f'Person{n}' if n < 30 else 'Jo Smith' if n < 40 else 'Ann Lee'}" for n in range(42)]
+    questions = [f"where does Person{n} live\ttown{n % 5}" for n in range(30)]
+    files = {"data": facts, "names": names, "questions": questions}
+    run = kgrl.fit(
+        model="vrn", max_batches=60, **{key: write(f"{key}.tsv", "\n".join(rows)) for key, rows in files.items()}
+    )
+    assert run.ask("where does Jo Smith live").topic.entity == "p39"
+    assert run.ask("where does [p41] live").answers[0].answer == "town1"
+    assert run.ask("who has [+]").topic.entity == "+"
+    with pytest.raises(UserError, match="p40, p41"):
+        run.ask("where does Ann Lee live")
+
+
+def test_a_model_that_is_still_training_answers_without_noise(run):
+    model = kgrl.load(run.path).model.train()
+    probabilities = [reply.answers[0].probability for reply in model.ask([BERN] * 50)]
+    assert max(probabilities) - min(probabilities) < 1e-4 and model.training
+
+
 def test_brackets_choose_between_two_names(run):
     for name in ("Peru", "Japan"):
         assert run.ask("what is the capital of Peru or Japan".replace(name, f"[{name}]")).topic.entity == name
@@ -74,7 +101,7 @@ def test_the_command_reads_an_argument_a_file_or_its_input(run, cli, write, monk
     shown = cli("ask", run.path, BERN).out
     assert "About Bern" in shown and "Switzerland -currency-> Swiss Franc" in shown
     text = f"{BERN}\n\nwhere is Zzyzx\n"
-    monkeypatch.setattr("sys.stdin", io.StringIO(text))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode().replace(b"Zz", b"Z\xe9")), "utf-8"))
     for source in ([], ["--file", write("questions.txt", text)]):
         first, second = map(json.loads, cli("ask", run.path, "--json", *source).out.splitlines())
         assert (first["query"], first["answers"][0]["answer"]) == (BERN, "Swiss Franc")

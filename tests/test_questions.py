@@ -93,11 +93,39 @@ def test_a_name_may_hold_a_bar_and_brackets_may_hold_no_name(write):
         ("a.txt", "who, pray; who\nwhat\n"),
         ("a.tsv", "who, pray; who\tAnn\nwhat\tAnn\n"),
         ("a.csv", 'id;question\n1;"who, pray; who"\n2;what\n'),
+        ("a.txt", 'question,answer\n"who, pray; who",Ann\nwhat,Ann\n'),
         ("a.jsonl", '{"question": "who, pray; who"}\n{"query": "what"}'),
     ],
 )
 def test_questions_to_ask_need_no_answers(write, name, content):
     assert read_question_texts(write(name, content)) == ["who, pray; who", "what"]
+
+
+def test_a_comma_does_not_cut_a_question_short(write):
+    with pytest.raises(UserError, match="2 columns and no header"):
+        read_question_texts(write("a.csv", "in 2020, where did Ann live\n"))
+
+
+def test_held_out_rows_of_one_question_are_merged_too(write):
+    write("qa/train.tsv", lines("{}\t{}"))
+    write("qa/valid.tsv", "who is Ann\t007\nwhen\t1999\n")
+    _, valid, test = read(write("qa/test.tsv", "who is Ann\t007\nwho is [Ann]\t1999\n").parent)
+    assert [each[0] for each in valid] == ["when"]
+    assert test == [("who is Ann", (0, 1), 0, ENTITIES.numbers["q1"])]
+
+
+@pytest.mark.parametrize(
+    ("other", "meant"),
+    [("Bo", "x"), ("y", "18"), ("Bo|y", "any of 18, x"), ("18", "any of 18, x"), ("Cy", "any of 19, z")],
+)
+def test_an_answer_that_is_an_id_and_a_label_follows_the_rest_of_its_file(write, other, meant):
+    entities = Names("entity", ["18", "19", "x", "y", "z"], {"18": "Al", "x": "18", "y": "Bo", "z": "Cy", "19": "Cy"})
+    path = write("a.tsv", f"one\t18\ntwo\t18\nthree\t18\nfour\t18\nfive\t{other}\n")
+    if meant.startswith("any"):
+        with pytest.raises(UserError, match=meant):
+            read_questions(path, entities)
+    else:
+        assert (entities.numbers[meant],) in [each.answers for each in read_questions(path, entities).train]
 
 
 def test_rows_of_no_use_are_counted_by_line(write, caplog):
@@ -130,6 +158,8 @@ NAMES = [
     "Goa (India)",
     "東京",
     "Chat",
+    "서울",
+    "केला",
 ]
 
 
@@ -144,6 +174,8 @@ NAMES = [
         ("東京はどこ", [("東京", "東京", "exact")]),
         ("what is Satr Wars", [("Satr Wars", "Star Wars", "typo")]),
         ("what is Star War", [("Star War", "Star Wars", "typo"), ("War", "War", "exact"), ("War", "war", "")]),
+        ("서울은 어디", [("서울", "서울", "exact")]),
+        ("केला या काली", [("केला", "केला", "exact")]),
         ("what is Alien 4", []),
         ("what software", []),
         ("", []),

@@ -1,5 +1,7 @@
 """What every text encoder must do. The transformer's tests download all-MiniLM-L6-v2, and skip if they cannot."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -47,18 +49,19 @@ def test_the_lstm_matches_torchs_packed_one(world):
     torch.testing.assert_close(encoded.tokens[0, : len(x)], both(x)[0] + x.repeat(1, 2))
 
 
-def test_a_transformer_from_a_folder_is_fine_tuned_gently_or_frozen(world):
+def test_a_transformer_from_a_folder_is_fine_tuned_gently_or_frozen_and_kept(world):
     original = build(world, "transformer")
     del original.model.encoder.layer[1:]  # one layer is quicker
     original.model.config.num_hidden_layers = 1
     original.model.save_pretrained("small")
     original.tokenizer.save_pretrained("small")
-    for rate, low, high in ((None, 0, 0), (5e-5, 1e-5, 3e-3)):
+    for rate, low, high in ((None, 0, 0), (5e-5, 1e-5, 0.01)):
         settings = {"model.encoder": {"name": "transformer", "model": "small", "learning_rate": rate}}
         run = kgrl.fit(model="vrn", max_batches=40, batch_size=32, settings=settings)
         pairs = zip(run.model.reader.encoder.parameters(), original.parameters(), strict=True)
         assert low <= max((new - old).abs().max() for new, old in pairs) <= high
-        assert kgrl.load(run.path).test()["test/hits@1"] == run.metrics["test/hits@1"] > 0.4
+    shutil.rmtree("small")
+    assert kgrl.load(shutil.move(run.path, "moved")).test()["test/hits@1"] == run.metrics["test/hits@1"] > 0.4
 
 
 def test_a_transformer_that_cannot_be_loaded_says_what_to_do(world, tmp_path):

@@ -1,8 +1,9 @@
 """`kgrl ask`."""
 
+import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from typer import Argument, Option
 
@@ -31,7 +32,16 @@ def ask(
         opened.ask_many([])  # a model that takes no questions says so before anything is typed
         if sys.stdin.isatty():
             print("Type a question, or Ctrl-D to stop.", file=sys.stderr)
-        for line in sys.stdin:
+        for line in _typed(encoding):
             if line.strip():
                 print_answers(opened.ask_many([line.strip()]), json)
                 print(end="" if json else "\n", flush=True)
+
+
+def _typed(encoding: str | None) -> TextIO:
+    try:
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding=encoding, errors="replace")  # one bad line must not end a conversation
+    except LookupError:
+        raise kgrl.UserError(f"Unknown encoding {encoding!r}. Try utf-8 or cp1252.") from None
+    return sys.stdin

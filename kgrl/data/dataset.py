@@ -41,6 +41,8 @@ class Dataset:
     """The relations that are asked about, if the data lists candidates for a few. Otherwise all are."""
     questions: Questions | None = None
     """Questions that the graph answers, with splits of their own."""
+    folder: Path | None = None
+    """The folder in a run that it was read from, where an encoder finds the files that it kept."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -103,7 +105,7 @@ class Dataset:
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
             given, tasks = (tuple(arrays[name].tolist()) for name in ("given", "tasks"))
         questions = Questions.load(file) if (file := folder / "questions.json").exists() else None
-        return cls(entities, relations, train, valid, test, given, tasks, questions)
+        return cls(entities, relations, train, valid, test, given, tasks, questions, folder)
 
 
 def look_up(names: Names, name: str) -> int:

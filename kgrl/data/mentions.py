@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import OSA
 
+from kgrl.data.questions import BRACKETS
 from kgrl.data.words import WORD, plain, words
 from kgrl.graph import Names
 
@@ -75,6 +76,26 @@ class NameFinder:
             for entity, spelling in self.bearers[name].items()
         }
         return sorted(mentions, key=lambda m: (m.start - m.end, m.typo, not m.exact, m))
+
+    def whole(self, text: str, mentions: list[Mention]) -> list[Mention]:
+        """Without those that look like part of an unknown name: `Alice` in `Alice Cooper` or in `[alice cooper]`."""
+        matches = list(WORD.finditer(text))[1:]  # the first word has a capital anyway
+        strangers = [
+            match.span()
+            for match in matches
+            if match[0].istitle()
+            and plain(match[0]) not in self.common
+            and not any(each.start <= match.start() < each.end for each in mentions)
+        ]
+        if strangers and any(match[0].islower() for match in matches):
+            for start, end in strangers:
+                mentions = [m for m in mentions if " " not in (text[m.end : start], text[end : m.start])]
+        for match in BRACKETS.finditer(text):
+            inside = [each for each in mentions if match.start() < each.start and each.end < match.end()]
+            if filling := [each for each in inside if words(text[each.start : each.end]) == words(match[1])]:
+                return filling
+            mentions = [each for each in mentions if each not in inside]
+        return mentions
 
     def nearest(self, text: str, count: int = 3) -> list[int]:
         """The entities whose names are most like the words of the text that are not common."""

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kgrl.data.files import SPLITS, split_file
-from kgrl.data.questions import QuestionRow, Questions, build_questions
+from kgrl.data.questions import QuestionRow, Questions, build_questions, merge_rows
 from kgrl.data.tables import Columns, canonical, error_at, read_json_lines, read_table
 from kgrl.errors import UserError
 from kgrl.graph import Names
@@ -19,7 +19,7 @@ def read_questions(path: Path, entities: Names, encoding: str = "utf-8", seed: i
     files = [split_file(path, stems, _JSON) for stems in SPLITS.values()] if path.is_dir() else [path]
     if files[0] is None:
         raise UserError(f"{path} holds no train.txt, train.tsv, train.csv or train.jsonl.")
-    splits = [read_question_rows(file, entities, encoding) if file else [] for file in files]
+    splits = [merge_rows(_by_id(read_question_rows(f, entities, encoding), entities)) if f else [] for f in files]
     if not any(entities.get(answer) is not None for row in splits[0] for answer in row.answers):
         raise error_at(
             files[0],
@@ -49,10 +49,31 @@ def read_question_texts(path: Path, encoding: str = "utf-8") -> list[str]:
     return [text for _, text, _ in _read(path, encoding, answered=False)]
 
 
+def _by_id(rows: list[QuestionRow], entities: Names) -> list[QuestionRow]:
+    """An answer such as `18` can be one entity's id and another's label. The file's other answers say which."""
+    names = {answer for row in rows for answer in row.answers}
+    uses_ids = any(name in entities.labels and not entities.called(name) for name in names)
+    uses_labels = any(entities.called(name) and name not in entities.numbers for name in names)
+
+    def id_of(name: str, row: QuestionRow) -> str:
+        as_id, as_label = [name] if name in entities.numbers else [], entities.called(name)
+        if as_id and (uses_ids or not as_label) and not (as_label and uses_labels):
+            return name
+        ids = as_label if uses_labels and not uses_ids and name in entities.labels else sorted({*as_id, *as_label})
+        if len(ids) > 1:
+            problem = f"the answer {name!r} could be any of {', '.join(ids)}. Give this file's answers as ids."
+            raise error_at(Path(row.file), row.line, problem)
+        return ids[0] if ids else name
+
+    return [row._replace(answers=[id_of(name, row) for name in row.answers]) for row in rows]
+
+
 def _read(path: Path, encoding: str, answered: bool) -> list[tuple[int, str, Any]]:
     """Each row's line, question and answers."""
     if path.suffix.lower() not in _JSON:
         required, optional = ({**_QUESTION, **_ANSWERS}, {}) if answered else (_QUESTION, _ANSWERS)
+        if not answered and path.suffix.lower() == ".csv":  # with no header, a comma may belong to the question
+            optional = {}
         table = read_table(path, required, optional, encoding=encoding, gaps=True)
         answers = table.columns.get("answers", [""] * len(table.lines))
         return list(zip(table.lines, table.columns["question"], answers, strict=True))

@@ -15,11 +15,11 @@ from kgrl.graph import Names
 
 MAX_LENGTH = 1000
 """The most characters in a question."""
+BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])+)\]")
 
 _HELD_OUT_SHARE, _HELD_OUT_AT_MOST = 0.1, 10_000
 _FEW = 20
 _LINES_SHOWN = 20
-_BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])+)\]")
 
 log = logging.getLogger(__name__)
 
@@ -87,18 +87,16 @@ def build_questions(
     Rows of `train` with the same text are one question, with all their answers. Questions with the same words stay
     in one split. Only a share of the training questions, `labelled`, keep their topic entity.
     """
-    numbered = [_number(rows, entities) for rows in (_merge(train), valid, test, paraphrased)]
+    numbered = [_number(rows, entities) for rows in (merge_rows(train), valid, test, paraphrased)]
     report([q for split in numbered[:3] for q in split if q.unknown], "have an answer that is not in the graph")
     pool, *held_out, reworded = numbered
 
-    by_words: dict[str, list[Question]] = {}
-    for question in pool:
-        by_words.setdefault(" ".join(words(question.text)), []).append(question)
-    for question in (*held_out[0], *held_out[1]):
-        by_words.pop(" ".join(words(question.text)), None)
-    groups = [by_words[key] for key in sorted(by_words, key=_shuffler(seed, "split"))]
-    if dropped := len(pool) - sum(map(len, groups)):
-        log.warning("%d training questions are also in a later split, and are left out of training.", dropped)
+    tested = set(map(_wording, held_out[1]))
+    held_out[0] = _without(held_out[0], tested, "validation")
+    by_wording: dict[str, list[Question]] = {}
+    for question in _without(pool, tested | set(map(_wording, held_out[0])), "training"):
+        by_wording.setdefault(_wording(question), []).append(question)
+    groups = [by_wording[key] for key in sorted(by_wording, key=_shuffler(seed, "split"))]
 
     size = min(max(round(_HELD_OUT_SHARE * len(groups)), 1), _HELD_OUT_AT_MOST)
     for name, split in zip(("validation", "test"), held_out, strict=True):
@@ -119,7 +117,7 @@ def build_questions(
 
 def take_brackets(text: str, entities: Names) -> tuple[str, int]:
     """The text without the square brackets around its topic entity, and that entity or -1."""
-    for match in _BRACKETS.finditer(text):
+    for match in BRACKETS.finditer(text):
         if (topic := entities.get(match[1].strip())) is not None:
             return text[: match.start()] + match[1] + text[match.end() :], topic
     return text, -1
@@ -137,12 +135,17 @@ def report(questions: Sequence[Question], problem: str) -> None:
     log.warning("%s question(s) %s: %s%s.", f"{len(questions):,}", problem, places.strip(), more)
 
 
-def _merge(rows: Iterable[QuestionRow]) -> list[QuestionRow]:
-    merged: dict[str, QuestionRow] = {}
+def merge_rows(rows: Iterable[QuestionRow]) -> list[QuestionRow]:
+    """Rows whose texts differ in brackets at most are one question, with all their answers."""
+    alike: dict[str, list[QuestionRow]] = {}
     for row in rows:
-        first = merged.get(row.text)
-        merged[row.text] = row if first is None else first._replace(answers=[*first.answers, *row.answers])
-    return list(merged.values())
+        alike.setdefault(row.text.replace("[", "").replace("]", ""), []).append(row)
+    return [
+        min(same, key=lambda row: ("[" not in row.text, row.text))._replace(
+            answers=[a for row in same for a in row.answers]
+        )
+        for same in alike.values()
+    ]
 
 
 def _number(rows: Iterable[QuestionRow], entities: Names) -> list[Question]:
@@ -155,6 +158,17 @@ def _number(rows: Iterable[QuestionRow], entities: Names) -> list[Question]:
         text, topic = take_brackets(row.text, entities)
         questions.append(Question(text, answers, found.count(None), topic, row.file, row.line, row.group))
     return sorted(questions)
+
+
+def _wording(question: Question) -> str:
+    return " ".join(words(question.text))
+
+
+def _without(questions: list[Question], later: set[str], split: str) -> list[Question]:
+    kept = [question for question in questions if _wording(question) not in later] if later else questions
+    if dropped := len(questions) - len(kept):
+        log.warning("%d %s question(s) are also in a later split, and are left out of %s.", dropped, split, split)
+    return kept
 
 
 def _shuffler(seed: int, purpose: str) -> Callable[[str], bytes]:

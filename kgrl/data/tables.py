@@ -79,7 +79,7 @@ def read_table(
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
         raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
     text = canonical(read_text(path, encoding))
-    rows = list(_rows(path, text, _delimiter(path, text, len(required))))
+    rows = list(_rows(path, text, _delimiter(path, text, required)))
     if not rows:
         raise UserError(f"{path} is empty.")
 
@@ -138,14 +138,16 @@ def header_advice(required: Columns) -> str:
     return f"Give the file a header with the names {', '.join(required)}{positions * ('head' in required)}."
 
 
-def _delimiter(path: Path, text: str, width: int) -> str:
-    """The separator that splits most of the top rows into `width` cells or more."""
-    if width == 1 and path.suffix.lower() != ".csv":  # lines of text, whose commas separate nothing
-        return "\t"
+def _delimiter(path: Path, text: str, required: Columns) -> str:
+    """The separator that splits most of the top rows into enough cells. For one column, it is the header's."""
+    titles = {_plain(title) for name, others in required.items() for title in (name, *others)}
+
+    def is_full(cells: list[str]) -> bool:
+        return len(cells) >= len(required) if len(required) > 1 else not titles.isdisjoint(map(_plain, cells))
 
     def full_rows(delimiter: str) -> int:
         try:
-            return sum(len(cells) >= max(width, 2) for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
+            return sum(is_full(cells) for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
         except UserError:
             return 0
 

@@ -1,6 +1,7 @@
 """The two kinds of encoder. Both register through `kgrl_encoders`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import torch
@@ -112,6 +113,9 @@ class TextEncoder(nn.Module):
     def sentence_vectors(self, tokens: Tensor) -> Tensor:
         """[texts, width]. Override it if that is quicker than encoding each token."""
         return self(tokens).sentence
+
+    def keep(self, folder: Path) -> None:
+        """Copy into a new run any files that it was built from. When the run is opened, this is `data.folder`."""
 
 
 def trim(tokens: Tensor) -> tuple[Tensor, Tensor]:

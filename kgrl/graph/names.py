@@ -24,16 +24,20 @@ class Names:
     def label(self, number: int) -> str:
         return self.labels.get(self.ids[number], self.ids[number])
 
+    def called(self, label: str) -> list[str]:
+        """The ids that have this label."""
+        return self._ids_by_label.get(label, [])
+
     def get(self, name: str) -> int | None:
         """As `find`, but with no number where that raises an error."""
-        ids = [name] if name in self.numbers else self._ids_by_label.get(name, [])
+        ids = [name] if name in self.numbers else self.called(name)
         return self.numbers[ids[0]] if len(ids) == 1 else None
 
     def find(self, name: str) -> int:
         """The number of an id or, failing that, of a label."""
         if (number := self.get(name)) is not None:
             return number
-        if ids := self._ids_by_label.get(name):
+        if ids := self.called(name):
             raise UserError(f"More than one {self.kind} is called {name!r}. Use an id: {', '.join(ids)}.")
         raise unknown(self.kind, name, [*self.ids, *self._ids_by_label])
 

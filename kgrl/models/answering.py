@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from kgrl.options import Options
 _MENTIONS = 32  # of one question, longest first
 _COMMON, _COMMON_AMONG = 3, 5000  # questions that have a word
 _BATCH = 256
+_AMBIGUOUS = 0.67  # a confidence
 _DOUBTFUL = 0.05  # a fit
 _NOT_THERE = "The graph lacks the facts that this seems to ask for, or the question is of a kind not met in training."
 _FIGURES = ("hits@1", "f1", "recognised", "control/prior/hits@1", "control/prior/f1", "control/longest_name/recognised")
@@ -65,18 +66,27 @@ class QuestionAnswerer(Model):
         counts = Counter(word for question in sample for word in set(words(question.text)))
         return NameFinder(self.data.entities, {word for word, count in counts.items() if count >= _COMMON})
 
-    def mentions(self, text: str, topic: int = -1) -> list[Mention]:
-        return sorted(self.finder.find(text), key=lambda mention: mention.entity != topic)[:_MENTIONS]
+    def mentions(self, text: str, topic: int = -1, training: bool = False) -> list[Mention]:
+        """With a given topic first. In training, the answers can tell whether part of a longer name is meant."""
+        found = self.finder.find(text)
+        if topic < 0:
+            return (found if training else self.finder.whole(text, found))[:_MENTIONS]
+        if all(mention.entity != topic for mention in found):  # a name with no letters, such as `+`
+            start = max(text.find(name := self.data.entities.label(topic)), 0)
+            found.append(Mention(start, start + len(name), topic, exact=True, typo=False))
+        return sorted(found, key=lambda mention: mention.entity != topic)[:_MENTIONS]
 
     def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> QuestionDataModule:
         return QuestionDataModule(self.questions, batch_size, seed, valid_rows)
 
     def ask(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
         """Answer each question. A name in square brackets is taken for its topic entity."""
-        replies: list[Reply | UnansweredQuestion] = []
-        for start in range(0, len(queries), _BATCH):
-            replies += self._reply(queries[start : start + _BATCH])
-        return replies
+        training, batches = self.training, (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
+        try:
+            self.eval()
+            return [reply for batch in batches for reply in self._reply(batch)]
+        finally:
+            self.train(training)
 
     def validation_step(self, rows: Tensor, batch_idx: int) -> None:
         self._score(self.questions.valid, rows)
@@ -134,7 +144,7 @@ class QuestionAnswerer(Model):
         groups: dict[str, list[int]] = {}
         for place, row in enumerate(rows):
             wording = "" if row < originals else "paraphrased/"
-            for prefix in {wording, wording + f"{split[row].group}/" * bool(split[row].group)}:
+            for prefix in {wording, f"{wording}{split[row].group}/" if split[row].group else wording}:
                 groups.setdefault(prefix, []).append(place)
         metrics = {}
         for prefix, places in sorted(groups.items()):
@@ -147,35 +157,52 @@ class QuestionAnswerer(Model):
         return metrics
 
     def _reply(self, queries: Sequence[str]) -> Iterator[Reply | UnansweredQuestion]:
-        cleaned = (canonical(query).replace(MASK, " ") if len(query) <= MAX_LENGTH else "" for query in queries)
-        texts, topics = zip(*(take_brackets(text, self.data.entities) for text in cleaned), strict=True)
+        texts, topics = zip(*(take_brackets(_clean(query), self.data.entities) for query in queries), strict=True)
         found = self._read_all(texts, list(map(self.mentions, texts, topics)), topics)
-        order = torch.arange(len(found.row))
-        for key in (found.entity, -found.probability, found.row):
-            order = order[key[order].argsort(stable=True)]
-        columns = found.entity, found.probability, found.probability.logit(1e-6), found.path
-        flat = zip(*(column[order].tolist() for column in columns), strict=True)
-        counts = found.row.bincount(minlength=len(queries)).tolist()
-        step = cache(lambda here, relation, there: Step.along(self.data, here, [(relation, there)])[0])
-
-        def chain(here: int, moves: list[list[int]]) -> tuple[Step, ...]:
-            return tuple(step(here, relation, here := there) for relation, there in moves if relation >= 0)
-
-        for row, (topic, confidence, fit) in enumerate(zip(*(column.tolist() for column in found[:3]), strict=True)):
+        readings = zip(*(column.tolist() for column in found[:3]), strict=True)
+        entities = self.data.entities
+        for query, answers, (topic, confidence, fit) in zip(queries, _answers(self.data, found), readings, strict=True):
             if topic < 0:
-                yield UnansweredQuestion(queries[row], self._why_not(queries[row], texts[row]))
-                continue
-            answers = tuple(
-                Answer.named(self.data, entity, probability, [Evidence("for", weight, chain(topic, moves))])
-                for entity, probability, weight, moves in islice(flat, counts[row])
-            )
-            entity = Topic(self.data.entities.ids[topic], self.data.entities.label(topic), confidence)
-            yield Reply(queries[row], entity, answers, _NOT_THERE if fit < _DOUBTFUL or not answers else None)
+                yield UnansweredQuestion(query, self._why_not(query))
+            elif confidence < _AMBIGUOUS and len(ids := entities.called(label := entities.label(topic))) > 1:
+                problem = f"More than one entity is called {label!r}. Put an id in [brackets]: {', '.join(ids)}."
+                yield UnansweredQuestion(query, problem)
+            else:
+                about = Topic(entities.ids[topic], entities.label(topic), confidence)
+                yield Reply(query, about, answers, _NOT_THERE if fit < _DOUBTFUL or not answers else None)
 
-    def _why_not(self, query: str, text: str) -> str:
+    def _why_not(self, query: str) -> str:
         if len(query) > MAX_LENGTH:
             return f"A question may have {MAX_LENGTH:,} characters at most."
-        if not words(text):
+        if not words(text := _clean(query)):
             return "The question is empty."
         nearest = ", ".join(repr(self.data.entities.label(entity)) for entity in self.finder.nearest(text))
         return f"no entity recognised. The nearest names are {nearest}. To insist on one, put it in [brackets]."
+
+
+def _clean(query: str) -> str:
+    """Bytes that were not text arrive as surrogates, which no tokeniser takes."""
+    return canonical(query.encode(errors="replace").decode()).replace(MASK, " ") if len(query) <= MAX_LENGTH else ""
+
+
+def _answers(data: Dataset, found: Readings) -> Iterator[tuple[Answer, ...]]:
+    """Each question's answers, likeliest first, with their chains."""
+    order = torch.arange(len(found.row))
+    for key in (found.entity, -found.probability, found.row):
+        order = order[key[order].argsort(stable=True)]
+    # Chains share most of their steps, so each different one is named once.
+    relation, there = found.path[order].unbind(2)
+    here = torch.cat([found.topic[found.row[order], None], there[:, :-1]], 1)
+    entities, edges = len(data.entities), 2 * len(data.relations)
+    keys, chains = ((here * edges + relation) * entities + there).where(relation >= 0, -1).unique(return_inverse=True)
+    steps = [
+        () if key < 0 else Step.along(data, key // entities // edges, [(key // entities % edges, key % entities)])
+        for key in keys.tolist()
+    ]
+    columns = found.entity[order], found.probability[order], found.probability[order].logit(1e-6), chains
+    flat = zip(*(column.tolist() for column in columns), strict=True)
+    for count in found.row.bincount(minlength=len(found.topic)).tolist():
+        yield tuple(
+            Answer.named(data, entity, probability, [Evidence("for", weight, sum(map(steps.__getitem__, chain), ()))])
+            for entity, probability, weight, chain in islice(flat, count)
+        )

@@ -11,7 +11,7 @@ from torch import Tensor
 from kgrl.data.dataset import Dataset
 from kgrl.data.module import DataModule, FactBatch, FactDataModule, QuestionBatch
 from kgrl.errors import UserError
-from kgrl.extend.encoders import GraphEncoder
+from kgrl.extend.encoders import GraphEncoder, TextEncoder
 from kgrl.options import Options
 
 
@@ -40,6 +40,9 @@ class Model(LightningModule):
         if encoder is None and self.hparams["options"].get(role) is not None:
             raise UserError(f"This model needs a trained `{role}=`, such as kgrl.load(EMBEDDING_RUN).model.encoder.")
         return encoder and deepcopy(encoder).requires_grad_(False).eval()
+
+    def text_encoders(self) -> list[TextEncoder]:
+        return [part for part in self.modules() if isinstance(part, TextEncoder)]
 
     def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> DataModule:
         return FactDataModule(self.data, batch_size, seed, valid_rows)

@@ -31,12 +31,10 @@ class FactChecker(Model):
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__(data, options)
+        if not len(data.valid.facts):
+            raise UserError("This data holds out questions, and this model learns from facts. See `kgrl list models`.")
         self.thresholds = nn.Buffer(torch.zeros(1 + len(self.controls)))  # the model's, then each control's
         self.scored = Rows(3)
-
-    def prepare(self) -> None:
-        if not len(self.data.valid.facts):
-            raise UserError("This data holds out questions, and this model learns from facts. See `kgrl list models`.")
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         """The log-odds of each fact, judged without itself and whatever else is in the batch."""

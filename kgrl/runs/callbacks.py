@@ -66,7 +66,7 @@ class Supervisor(Checkpoint):
         score = float(trainer.callback_metrics[model.monitor])
         if score > self.record.gain + self.options.min_gain:
             self.record.gain, self.record.gain_at = score, model.batches
-        if model.keeps_best and score > self.record.best:
+        if model.keeps_best and score >= self.record.best:  # of equals, the one that has trained longest
             self.record.best = score
             self.save(trainer, "best")
         self.save(trainer, "latest")

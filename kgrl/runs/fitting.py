@@ -6,8 +6,8 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from kgrl.data.dataset import Dataset
 from kgrl.errors import UserError
+from kgrl.models.base import Model
 from kgrl.runs import launch
 from kgrl.runs.config import Config
 from kgrl.runs.folder import RunFolder, free_path, refuse_taken
@@ -57,7 +57,7 @@ def fit(
             dataset = RunFolder(Path(resume)).read_data()
         module = build_model(config, dataset)
         module.prepare()  # a mistake in the data or the model stops here at the latest, with nothing written
-        folder, loggers = _open_folder(config, dataset, out, resume)
+        folder, loggers = _open_folder(config, module, out, resume)
         if "latest" not in folder.saved_checkpoints() and (encoders := pretrain(config, dataset)):
             module = build_model(config, dataset, encoders)
         train_and_finalise(config, folder, loggers, module)
@@ -65,7 +65,7 @@ def fit(
 
 
 def _open_folder(
-    config: Config, data: Dataset, out: str | Path | None, resume: str | Path | None
+    config: Config, model: Model, out: str | Path | None, resume: str | Path | None
 ) -> tuple[RunFolder, list[Logger]]:
     if not launch.is_first_rank():
         folder = RunFolder(launch.handed_on(resume or out))
@@ -77,6 +77,6 @@ def _open_folder(
     else:
         path = free_path(config) if out is None else Path(out)
         loggers = build_loggers(config.trainer, path)
-        folder = RunFolder.create(path, config, data)
+        folder = RunFolder.create(path, config, model.data, model.text_encoders())
     launch.hand_on(folder.path)
     return folder, loggers

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,6 +16,7 @@ from kgrl.runs.recipes import read_yaml
 
 if TYPE_CHECKING:
     from kgrl.data.dataset import Dataset
+    from kgrl.extend.encoders import TextEncoder
 
 FORMAT = 1
 
@@ -25,12 +26,14 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, path: Path, config: Config, data: "Dataset") -> Self:
+    def create(cls, path: Path, config: Config, data: "Dataset", encoders: Iterable["TextEncoder"] = ()) -> Self:
         refuse_taken(path)
         folder = cls(path)
         try:
             folder.checkpoint("best").parent.mkdir(parents=True)  # fails if another fit has just taken the folder
             data.save(path / "data")
+            for encoder in encoders:
+                encoder.keep(path / "data")
         except OSError as error:
             raise UserError(f"Cannot write the run to {path}: {error.strerror}.") from None
         folder.write_config(config)

@@ -30,7 +30,7 @@ class Lessons:
         self.entities = torch.tensor([answer for question in questions for answer in question.answers]).long()
         self.topics = torch.tensor([question.topic for question in questions])
         answerable, texts = self.answers.ptr.diff() > 0, candidates.questions
-        if candidates.width > 1:  # every answer is within reach of some entity
+        if candidates.everyone:  # every answer is within reach of some entity
             none = torch.zeros(len(texts.ptr), dtype=torch.long)
             self.routes, self.usable = Routes(none, none[:0], none[:0]), answerable
         else:

@@ -77,7 +77,7 @@ class Mean(Reasoner):
         def proposed(swept: Swept, texts: Tensor) -> tuple[Tensor, ...]:
             root, entity, score, _ = merge(graph, swept.levels, len(texts))
             found = texts.index_select(0, root), entity, score
-            return found if candidates.width > 1 else tuple(x[entity == candidates.first[found[0]]] for x in found)
+            return found if candidates.everyone else tuple(x[entity == candidates.first[found[0]]] for x in found)
 
         text, entity, score = self._sweep_all(graph, encoded, candidates.questions.spread(lesson.answer), proposed)
         return text, entity, score

@@ -1,30 +1,28 @@
 """VRN as a LightningModule."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
-from math import inf, log, sqrt
+from math import inf, sqrt
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Adam, Optimizer
+from torch.optim import AdamW, Optimizer
 
 from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import Mention
 from kgrl.data.module import QuestionBatch
 from kgrl.errors import UserError
-from kgrl.extend.encoders import TextEncoder
-from kgrl.graph.segments import log_sums
 from kgrl.models.answering import QuestionAnswerer, Readings
 from kgrl.models.vrn.estimators import Exact, Variational
 from kgrl.models.vrn.lessons import Lessons
 from kgrl.models.vrn.options import VRNOptions
 from kgrl.models.vrn.reader import Reader
-from kgrl.models.vrn.recognisers import Candidates, grounding_loss
-from kgrl.models.vrn.sweep import first_best, ranks
+from kgrl.models.vrn.recognisers import grounding_loss
+from kgrl.models.vrn.shortlist import Shortlist
 
-_NEGLIGIBLE = log(1e-3)  # of the best topic entity's probability
-_RULED_OUT = -1e4  # a score
+_AVERAGING = 10  # the mean is mostly of the last tenth of the batches
 _HOPELESS = 1e-4  # a fit, below which no answer is given
 
 
@@ -35,11 +33,12 @@ class VRN(QuestionAnswerer):
         self.options = options
         self.reader = Reader(data, options)
         self.estimator = {"exact": Exact, "variational": Variational}[options.estimator](data, options)
+        self.averaged = deepcopy(self.reader).requires_grad_(False) if options.average else None
 
     @cached_property
     def lessons(self) -> Lessons:
         questions = self.questions.train
-        mentions = [self.mentions(question.text, question.topic) for question in questions]
+        mentions = [self.mentions(question.text, question.topic, training=True) for question in questions]
         if not any(mentions):
             raise UserError("No training question names an entity. If the graph has ids for names, pass --names FILE.")
         candidates = self.reader.recogniser.propose([each.text for each in questions], mentions, self.reader.encoder)
@@ -68,47 +67,32 @@ class VRN(QuestionAnswerer):
 
     def read(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], topics: Tensor) -> Readings:
         """Sweep from the likeliest topic entities, and keep the one that the question and the graph fit best."""
-        candidates = self.reader.recogniser.propose(texts, mentions, self.reader.encoder).to(self.device)
-        (scores, _), encoded = self.reader(candidates)
+        reader = self.averaged or self.reader
+        candidates = reader.recogniser.propose(texts, mentions, reader.encoder).to(self.device)
+        (scores, _), encoded = reader(candidates)
         self.refuse_unless_finite(scores.sum())
-        text, entity, log_prior = self._shortlist(candidates, scores, topics)
-        found = self.reader.reasoner.answer(self.graph.to(self.device), encoded.select(text), entity)
+        tried = Shortlist.of(candidates, scores, topics, self.options.topics, reader.recogniser.nobody)
+        found = reader.reasoner.answer(self.graph.to(self.device), encoded.select(tried.text), tried.entity)
+        chosen, probability = tried.choose(found.log_fit, len(texts))
 
-        question, weight = candidates.questions.row[text], log_prior + found.log_fit.clamp(min=-100)
-        chosen = first_best(weight, question, len(texts))[question.unique()]
-        topic = torch.full_like(topics, -1).index_put_((question[chosen],), entity[chosen])
-        # The graph moves probability among the entities that were tried, and two mentions of one entity add up.
-        share = weight + (log_sums(log_prior, question, len(texts)) - log_sums(weight, question, len(texts)))[question]
-        confidence = scores.new_zeros(len(texts)).index_add_(0, question, share.exp() * (entity == topic[question]))
-        fit = torch.zeros_like(confidence).index_put_((question[chosen],), found.log_fit[chosen].exp())
-        kept = torch.isin(found.root, chosen) & (fit[question[found.root]] > _HOPELESS)
-        answers = question[found.root], found.entity, found.probability, found.path
-        return Readings(topic, confidence.clamp(max=1), fit, *(column[kept] for column in answers))
-
-    def _shortlist(self, candidates: Candidates, scores: Tensor, topics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The text, the entity and log P(y | q) of each candidate that is worth a sweep."""
-        questions, given = candidates.questions, candidates.questions.spread(topics)
-        if (pinned := given >= 0).any():
-            others = torch.arange(candidates.width, device=self.device) != (given - candidates.first)[:, None]
-            scores = scores.masked_fill(pinned[:, None], 0).masked_fill_(pinned[:, None] & others, _RULED_OUT)
-        best, column = scores.topk(min(self.options.topics, candidates.width))
-        text = torch.arange(len(best), device=self.device).repeat_interleave(best.shape[1])
-        best, question = best.flatten(), questions.row[text]
-        top = best[first_best(best, question, len(topics))][question]
-        worth = (ranks(best, question) < self.options.topics) & (best > top + _NEGLIGIBLE)
-        nobody = torch.full_like(best, self.reader.recogniser.nobody).where(topics[question] < 0, -inf)
-        worth &= top > nobody.clamp(min=_RULED_OUT)
-        log_prior = best - candidates.log_total(scores)[question].logaddexp(nobody)
-        return text[worth], (candidates.first[text] + column.flatten())[worth], log_prior[worth]
+        topic, (confidence, fit) = torch.full_like(topics, -1), scores.new_zeros(2, len(texts))
+        named, question = tried.question[chosen], tried.question[found.root]
+        topic[named], confidence[named], fit[named] = tried.entity[chosen], probability, found.log_fit[chosen].exp()
+        kept = torch.isin(found.root, chosen) & (fit[question] > _HOPELESS)
+        return Readings(
+            topic, confidence, fit, *(x[kept] for x in (question, found.entity, found.probability, found.path))
+        )
 
     def configure_optimizers(self) -> Optimizer:
         """A pretrained encoder keeps its own learning rate."""
-        encoders = (part for part in self.modules() if isinstance(part, TextEncoder))
-        own = {parameter: encoder.learning_rate for encoder in encoders for parameter in encoder.parameters()}
+        own = {
+            parameter: encoder.learning_rate for encoder in self.text_encoders() for parameter in encoder.parameters()
+        }
         groups: dict[float | None, list[Tensor]] = {}
         for parameter in (parameter for parameter in self.parameters() if parameter.requires_grad):
             groups.setdefault(own.get(parameter), []).append(parameter)
-        return Adam([{"params": group, "own_rate": rate} for rate, group in groups.items()], fused=True)
+        rated = [{"params": group, "own_rate": rate} for rate, group in groups.items()]
+        return AdamW(rated, weight_decay=self.options.weight_decay, fused=True)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
@@ -119,6 +103,12 @@ class VRN(QuestionAnswerer):
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         torch.nn.utils.clip_grad_norm_(self.parameters(), self.options.max_grad_norm, foreach=True)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        if self.averaged:
+            for mean, latest in zip(self.averaged.parameters(), self.reader.parameters(), strict=True):
+                mean.lerp_(latest.detach(), _AVERAGING / (self.batches + _AVERAGING - 1))
 
     def milestones(self) -> Mapping[str, int]:
         return {"warm_up": self.options.warm_up} if self.options.warm_up else {}

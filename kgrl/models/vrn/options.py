@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from kgrl.extend.choices import EncoderChoice
 from kgrl.options import Options
@@ -41,6 +41,10 @@ class VRNOptions(Options):
     """Adam's, after it."""
     decay: PositiveInt | None = 200
     """The learning rate is divided by sqrt(1 + batches / decay)."""
+    weight_decay: NonNegativeFloat = 0.2
+    """As in AdamW."""
+    average: bool = True
+    """Answer with a running mean of the weights."""
     max_grad_norm: PositiveFloat = 5
     """A longer gradient is scaled down to this."""
 

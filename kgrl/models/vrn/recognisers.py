@@ -16,7 +16,8 @@ from kgrl.graph.segments import log_sums
 from kgrl.models.layers import mlp
 
 # Log-odds against a mention. They are fixed, because clean training questions could not teach them.
-_RESPELT, _TYPO, _NESTED = -2.0, -2.0, -2.0
+_RESPELT, _TYPO, _NESTED = -2.0, -1.0, -2.0
+_DOUBT = 0.02  # label smoothing, so that an unusual wording alone cannot rule a name out
 
 
 class Candidates(NamedTuple):
@@ -33,6 +34,10 @@ class Candidates(NamedTuple):
     first: Tensor  # [texts]
     prior: Tensor  # [texts], in log-odds
     place: Tensor  # [texts], equal for mentions at one place
+
+    @property
+    def everyone(self) -> bool:
+        return self.width > 1
 
     def select(self, questions: Tensor) -> tuple["Candidates", Tensor]:
         """Some questions' candidates, and the numbers that their texts had."""
@@ -91,7 +96,7 @@ class EveryName(Recogniser):
 class Mentioned(Recogniser):
     """Scores each name that the question holds, from that name and the question with the name hidden."""
 
-    nobody = -3.0
+    nobody = -3.5
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -126,6 +131,7 @@ def grounding_loss(candidates: Candidates, grounds: Tensor, credit: Tensor) -> T
     """
     questions = candidates.questions
     place = (questions.row << 32 | candidates.place).unique(return_inverse=True)[1]
-    named_here = torch.zeros_like(credit).index_add_(0, place, credit)[place, None].clamp(max=1).expand_as(grounds)
+    named_here = torch.zeros_like(credit).index_add_(0, place, credit)[place, None].expand_as(grounds)
+    named_here = named_here.clamp(_DOUBT, 1 - _DOUBT)
     counted = questions.spread(questions.sum(credit) > 0)[:, None].float()
     return F.binary_cross_entropy_with_logits(grounds, named_here, counted, reduction="sum")

@@ -48,10 +48,8 @@ class BagOptions(Options):
 class LSTMOptions(Options):
     width: PositiveInt = Field(128, multiple_of=2)
     """The numbers in a vector: half for each direction."""
-    noise: Rate = 0.1
-    """In training, the share of words that are hidden, and also of those that are swapped for others."""
-    dropout: Rate = 0.2
-    """On the vectors of words."""
+    noise: float = Field(0.12, ge=0, le=0.5)
+    """In training, the share of words that are hidden, and of those swapped for others. Words also drift apart."""
 
 
 class TransformerOptions(Options):

@@ -13,6 +13,7 @@ from kgrl_plugins.encoders import LSTMOptions
 from kgrl_plugins.encoders.vocabulary import UNKNOWN, number_words, pad, training_texts
 
 _STEM = 4  # letters
+_DRIFT = 2  # the spread of a word's place, for each unit of noise
 
 
 class LSTM(TextEncoder):
@@ -44,7 +45,6 @@ class LSTM(TextEncoder):
         tokens, mask = trim(tokens)
         word, stem = self._garble(tokens.clamp(min=UNKNOWN), mask).unbind(2)
         x = F.embedding(word, self.word_vectors) + F.embedding(stem, self.stem_vectors)
-        x = F.dropout(x, self.options.dropout, self.training)
         # Each text is reversed within its own length, so that padding comes last in both directions.
         lengths = mask.sum(1, keepdim=True)
         flip = ((lengths - 1 - torch.arange(mask.shape[1], device=x.device)) % mask.shape[1])[..., None].expand_as(x)
@@ -54,12 +54,17 @@ class LSTM(TextEncoder):
         return Encoded(vectors, mask, vectors.masked_fill(~mask[..., None], -torch.inf).amax(1))
 
     def _garble(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        """Users word things in their own way, so no single word may be relied on."""
+        """Users word things in their own way, so no single word or order may be relied on."""
         if not self.training:
             return tokens
         name = (tokens[..., :1] == self.words[MASK]).float()
-        hide, swap, stem_only = torch.rand(3, *mask.shape, 1, device=tokens.device) + name < self.options.noise
+        rate = 2 * self.options.noise * torch.rand(len(mask), 1, 1, device=tokens.device)  # some texts stay clean
+        hide, swap, stem_only = torch.rand(3, *mask.shape, 1, device=tokens.device) + name < rate
         others = tokens[mask]
         others = others[torch.randint(len(others), mask.shape, device=tokens.device)]
         tokens = others.where(swap & (others[..., :1] != self.words[MASK]), tokens)
-        return tokens.masked_fill(torch.cat([hide | stem_only, hide], 2), UNKNOWN)
+        tokens = tokens.masked_fill(torch.cat([hide | stem_only, hide], 2), UNKNOWN)
+        places = torch.normal(
+            torch.arange(mask.shape[1], device=tokens.device).float().expand_as(mask), _DRIFT * rate[..., 0]
+        )
+        return tokens.gather(1, places.masked_fill(~mask, torch.inf).argsort(1)[..., None].expand_as(tokens))

@@ -1,6 +1,8 @@
 """Any Hugging Face model that encodes text."""
 
+import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 from torch import Tensor
@@ -22,9 +24,11 @@ class Transformer(TextEncoder):
             from transformers import AutoModel, AutoTokenizer
         except ImportError:
             raise UserError("This encoder needs more: pip install 'kgrl[transformers]'") from None
+        self.kept_as = f"transformer-{hashlib.sha256(options.model.encode()).hexdigest()[:8]}"
+        source = data.folder / self.kept_as if data.folder and (data.folder / self.kept_as).is_dir() else options.model
         try:
-            self.tokenizer = AutoTokenizer.from_pretrained(options.model, trust_remote_code=False)
-            self.model = AutoModel.from_pretrained(options.model, trust_remote_code=False).float()
+            self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            self.model = AutoModel.from_pretrained(source, trust_remote_code=False).float()
         except (OSError, ValueError) as error:
             raise UserError(
                 f"Cannot load {options.model!r}. Name a model on the Hugging Face hub, or a folder that its "
@@ -43,6 +47,11 @@ class Transformer(TextEncoder):
         ids = tokens.long().where(mask, self.tokenizer.pad_token_id or 0)
         vectors = self.model(input_ids=ids, attention_mask=mask).last_hidden_state * mask[..., None]
         return Encoded(vectors, mask, vectors.sum(1) / mask.sum(1, keepdim=True))
+
+    def keep(self, folder: Path) -> None:
+        if not (folder / self.kept_as).exists():  # a model may hold several copies
+            self.tokenizer.save_pretrained(folder / self.kept_as)
+            self.model.save_pretrained(folder / self.kept_as)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and self.learning_rate is not None)
