@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 ASKED = "?"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fact(Record):
     """Ids as the user's file has them. A label is the id itself where there is no readable name."""
 
@@ -40,7 +40,7 @@ class Fact(Record):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Step(Fact):
     """A fact exactly as the graph states it, and which way it was walked."""
 
@@ -58,7 +58,7 @@ class Step(Fact):
         return tuple(steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Evidence:
     side: Literal["for", "against"]
     weight: float
@@ -72,7 +72,7 @@ class Evidence:
         return replace(self, path=tuple(replace(step, forward=not step.forward) for step in self.path[::-1]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Verdict(Fact):
     probability: float
     verdict: bool
@@ -83,7 +83,7 @@ class Verdict(Fact):
     evidence: tuple[Evidence, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answer:
     answer: str
     label: str
@@ -95,7 +95,7 @@ class Answer:
         return cls(data.entities.ids[entity], data.entities.label(entity), probability, tuple(evidence))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Completion(Record):
     query: Fact
     """With `?` at the end that was asked for."""
@@ -111,7 +111,7 @@ class Completion(Record):
         return cls(fact, tuple(answers), note)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Topic:
     """The entity that a question is about."""
 
@@ -120,7 +120,7 @@ class Topic:
     probability: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reply(Record):
     query: str
     topic: Topic
@@ -130,7 +130,7 @@ class Reply(Record):
     """Why the answers deserve little trust."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rule(Record):
     """A sequence of relations that leads from the head of a relation to its tail."""
 
@@ -148,7 +148,7 @@ class Rule(Record):
     example: tuple[Step, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unanswered(Record):
     """A row of a file that could not be judged. It keeps its place among the answers."""
 
@@ -158,7 +158,7 @@ class Unanswered(Record):
     error: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class UnansweredQuestion(Record):
     query: str
     error: str

@@ -20,6 +20,7 @@ from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuesti
 from kgrl.metrics.answers import score_answers
 from kgrl.metrics.rows import Rows
 from kgrl.models.base import Model
+from kgrl.models.chunks import map_cores
 from kgrl.options import Options
 
 _MENTIONS = 32  # of one question, longest first
@@ -81,10 +82,11 @@ class QuestionAnswerer(Model):
 
     def ask(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
         """Answer each question. A name in square brackets is taken for its topic entity."""
-        training, batches = self.training, (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
+        training, batches = self.training, [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
         try:
             self.eval()
-            return [reply for batch in batches for reply in self._reply(batch)]
+            replies = map_cores(self._reply, batches) if self.device.type == "cpu" else map(self._reply, batches)
+            return [reply for batch in replies for reply in batch]
         finally:
             self.train(training)
 
@@ -156,20 +158,22 @@ class QuestionAnswerer(Model):
                     metrics[f"{control}{slash}{prefix}{figure}"] = figures[counted, column].double().mean()
         return metrics
 
-    def _reply(self, queries: Sequence[str]) -> Iterator[Reply | UnansweredQuestion]:
+    def _reply(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
         texts, topics = zip(*(take_brackets(_clean(query), self.data.entities) for query in queries), strict=True)
         found = self._read_all(texts, list(map(self.mentions, texts, topics)), topics)
-        readings = zip(*(column.tolist() for column in found[:3]), strict=True)
+        return list(map(self._word, queries, _answers(self.data, found), *(column.tolist() for column in found[:3])))
+
+    def _word(
+        self, query: str, answers: tuple[Answer, ...], topic: int, confidence: float, fit: float
+    ) -> Reply | UnansweredQuestion:
+        if topic < 0:
+            return UnansweredQuestion(query, self._why_not(query))
         entities = self.data.entities
-        for query, answers, (topic, confidence, fit) in zip(queries, _answers(self.data, found), readings, strict=True):
-            if topic < 0:
-                yield UnansweredQuestion(query, self._why_not(query))
-            elif confidence < _AMBIGUOUS and len(ids := entities.called(label := entities.label(topic))) > 1:
-                problem = f"More than one entity is called {label!r}. Put an id in [brackets]: {', '.join(ids)}."
-                yield UnansweredQuestion(query, problem)
-            else:
-                about = Topic(entities.ids[topic], entities.label(topic), confidence)
-                yield Reply(query, about, answers, _NOT_THERE if fit < _DOUBTFUL or not answers else None)
+        if confidence < _AMBIGUOUS and len(ids := entities.called(label := entities.label(topic))) > 1:
+            problem = f"More than one entity is called {label!r}. Put an id in [brackets]: {', '.join(ids)}."
+            return UnansweredQuestion(query, problem)
+        about = Topic(entities.ids[topic], entities.label(topic), confidence)
+        return Reply(query, about, answers, _NOT_THERE if fit < _DOUBTFUL or not answers else None)
 
     def _why_not(self, query: str) -> str:
         if len(query) > MAX_LENGTH:
