@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from kgrl.data.dataset import Dataset
 from kgrl.data.words import MASK, words
 from kgrl.extend.encoders import Encoded, TextEncoder, trim
+from kgrl.models.layers import pad_rows
 from kgrl_plugins.encoders import LSTMOptions
 from kgrl_plugins.encoders.vocabulary import UNKNOWN, number_words, pad, training_texts
 
 _STEM = 4  # letters
-_DRIFT = 2  # the spread of a word's place, for each unit of noise
+_DRIFT = 3  # the spread of a word's place, for each unit of noise
 
 
 class LSTM(TextEncoder):
@@ -43,28 +44,31 @@ class LSTM(TextEncoder):
 
     def forward(self, tokens: Tensor) -> Encoded:
         tokens, mask = trim(tokens)
-        word, stem = self._garble(tokens.clamp(min=UNKNOWN), mask).unbind(2)
+        word, stem = (self._garble(tokens, mask) if self.training else tokens).clamp(min=UNKNOWN).unbind(2)
         x = F.embedding(word, self.word_vectors) + F.embedding(stem, self.stem_vectors)
         # Each text is reversed within its own length, so that padding comes last in both directions.
-        lengths = mask.sum(1, keepdim=True)
-        flip = ((lengths - 1 - torch.arange(mask.shape[1], device=x.device)) % mask.shape[1])[..., None].expand_as(x)
-        with torch.autocast(x.device.type, enabled=False):  # many CPUs have no LSTM in 16 bits
-            ahead, back = self.ahead(x)[0], self.back(x.gather(1, flip))[0].gather(1, flip)
+        places = torch.arange(mask.numel(), device=x.device).view_as(mask)
+        flip = (places[:, :1] + (mask.sum(1, keepdim=True) - 1 - places[:1]) % mask.shape[1]).flatten()
+
+        def reverse(y: Tensor) -> Tensor:
+            return y.flatten(0, 1).index_select(0, flip).view_as(x)
+
+        # Many CPUs have no LSTM in 16 bits, and oneDNN keeps a kernel for each number of rows that it meets.
+        with torch.autocast(x.device.type, enabled=False):
+            ahead, back = self.ahead(pad_rows(x))[0][: len(x)], reverse(self.back(pad_rows(reverse(x)))[0])
         vectors = torch.cat([ahead + x, back + x], 2) * mask[..., None]
         return Encoded(vectors, mask, vectors.masked_fill(~mask[..., None], -torch.inf).amax(1))
 
     def _garble(self, tokens: Tensor, mask: Tensor) -> Tensor:
         """Users word things in their own way, so no single word or order may be relied on."""
-        if not self.training:
-            return tokens
-        name = (tokens[..., :1] == self.words[MASK]).float()
-        rate = 2 * self.options.noise * torch.rand(len(mask), 1, 1, device=tokens.device)  # some texts stay clean
-        hide, swap, stem_only = torch.rand(3, *mask.shape, 1, device=tokens.device) + name < rate
+        device, name = tokens.device, tokens[..., :1] == self.words[MASK]
+        rate = 2 * self.options.noise * torch.rand(len(mask), 1, 1, device=device)  # some texts stay clean
+        hide, swap, stem_only = (torch.rand(3, *name.shape, device=device) < rate) & ~name
         others = tokens[mask]
-        others = others[torch.randint(len(others), mask.shape, device=tokens.device)]
+        others = others[torch.randint(len(others), mask.shape, device=device)]
         tokens = others.where(swap & (others[..., :1] != self.words[MASK]), tokens)
         tokens = tokens.masked_fill(torch.cat([hide | stem_only, hide], 2), UNKNOWN)
-        places = torch.normal(
-            torch.arange(mask.shape[1], device=tokens.device).float().expand_as(mask), _DRIFT * rate[..., 0]
+        places = torch.arange(mask.shape[1], device=device) + _DRIFT * rate[..., 0] * torch.randn(
+            mask.shape, device=device
         )
         return tokens.gather(1, places.masked_fill(~mask, torch.inf).argsort(1)[..., None].expand_as(tokens))

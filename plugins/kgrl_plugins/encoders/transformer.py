@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kgrl.data.dataset import Dataset
@@ -13,6 +15,8 @@ from kgrl.errors import UserError
 from kgrl.extend.encoders import Encoded, TextEncoder, trim
 from kgrl_plugins.encoders import TransformerOptions
 from kgrl_plugins.encoders.vocabulary import pad
+
+_RUNS = 4
 
 
 class Transformer(TextEncoder):
@@ -44,9 +48,15 @@ class Transformer(TextEncoder):
 
     def forward(self, tokens: Tensor) -> Encoded:
         tokens, mask = trim(tokens)
+        order = mask.sum(1).argsort(stable=True)  # texts of like length go together, so that little is padding
+        runs = (self._encode(*trim(tokens[rows]), mask.shape[1]) for rows in order.chunk(_RUNS))
+        vectors = torch.cat(list(runs)).index_select(0, order.argsort())
+        return Encoded(vectors, mask, vectors.sum(1) / mask.sum(1, keepdim=True))
+
+    def _encode(self, tokens: Tensor, mask: Tensor, length: int) -> Tensor:
         ids = tokens.long().where(mask, self.tokenizer.pad_token_id or 0)
         vectors = self.model(input_ids=ids, attention_mask=mask).last_hidden_state * mask[..., None]
-        return Encoded(vectors, mask, vectors.sum(1) / mask.sum(1, keepdim=True))
+        return F.pad(vectors, (0, 0, 0, length - mask.shape[1]))
 
     def keep(self, folder: Path) -> None:
         if not (folder / self.kept_as).exists():  # a model may hold several copies
