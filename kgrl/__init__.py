@@ -9,16 +9,25 @@ from typing import TYPE_CHECKING, Any
 from kgrl.errors import UserError
 
 if TYPE_CHECKING:
+    from kgrl.extend.registry import use_plugin
+    from kgrl.runs.comparing import compare
     from kgrl.runs.fitting import fit
     from kgrl.runs.run import Run, load
     from kgrl.runs.sources import load_data
 
-__all__ = ["Run", "UserError", "fit", "load", "load_data"]
+__all__ = ["Run", "UserError", "compare", "fit", "load", "load_data", "use_plugin"]
 
-_HOMES = {"fit": "fitting", "Run": "run", "load": "run", "load_data": "sources"}
+_HOMES = {
+    "Run": "runs.run",
+    "compare": "runs.comparing",
+    "fit": "runs.fitting",
+    "load": "runs.run",
+    "load_data": "runs.sources",
+    "use_plugin": "extend.registry",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'kgrl' has no attribute {name!r}")
-    return getattr(import_module(f"kgrl.runs.{_HOMES[name]}"), name)
+    return getattr(import_module(f"kgrl.{_HOMES[name]}"), name)

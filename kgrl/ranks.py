@@ -6,12 +6,14 @@ from torch import Tensor
 
 
 def sum_over_ranks(value: Tensor) -> Tensor:
+    """The sum of every rank's value, on each of them."""
     if _ranks() > 1:
         dist.all_reduce(value := value.clone())
     return value
 
 
 def mean_over_ranks(value: Tensor) -> Tensor:
+    """The mean of every rank's value, on each of them."""
     return sum_over_ranks(value) / _ranks()
 
 

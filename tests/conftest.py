@@ -13,12 +13,16 @@ from kgrl.extend import hookimpl, registry
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """Each test has its own folder, cache, environment and seed."""
+    """Each test has its own folder, cache, environment, seed and plugins."""
     monkeypatch.chdir(tmp_path)
     environment = os.environ.copy()
     os.environ["KGRL_CACHE"] = str(tmp_path / "cache")
     torch.manual_seed(0)
+    plugins = registry.manager().get_plugins()
     yield
+    for extra in registry.manager().get_plugins() - plugins:
+        registry.manager().unregister(extra)
+        sys.modules.pop(getattr(extra, "__name__", ""), None)
     os.environ.clear()
     os.environ.update(environment)
 
@@ -48,15 +52,13 @@ def write(tmp_path):
 @pytest.fixture
 def register():
     """Adds plugins for one test: `register("rewards", Plugin(...))`."""
-    added = []
 
     def register(kind, *plugins):
-        added.append(type("Extra", (), {f"kgrl_{kind}": hookimpl(lambda self: plugins)})())
-        registry.manager().register(added[-1])
+        extra = type("Extra", (), {f"kgrl_{kind}": hookimpl(lambda self: plugins)})()
+        registry.manager().register(extra)
+        return extra
 
-    yield register
-    for extra in added:
-        registry.manager().unregister(extra)
+    return register
 
 
 @pytest.fixture

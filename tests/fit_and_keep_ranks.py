@@ -13,4 +13,6 @@ def keep_weights(self, trainer, model):
 
 
 Supervisor.on_train_end = keep_weights
+for file in sys.argv[2:]:
+    kgrl.use_plugin(file)
 kgrl.fit(sys.argv[1], devices=2)

@@ -1,10 +1,15 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
 import kgrl
 from kgrl import UserError
 from kgrl.data.building import build_dataset
-from kgrl.extend import Options, Plugin, registry
+from kgrl.extend import Options, Plugin, check_reward, registry
 from kgrl.extend.choices import Weighted
 from kgrl.extend.rewards import Episodes, Rewards, RewardShaper
 
@@ -72,16 +77,118 @@ def test_a_strangers_dataset_trains_and_its_run_opens_without_it(register):
             [(str(n), f"+{k}", str((n + k) % options.size)) for n in range(options.size) for k in (1, 2)]
         )
 
-    register("datasets", Plugin("ring", "Numbers in a ring.", ring, RingOptions))
+    extra = register("datasets", Plugin("ring", "Numbers in a ring.", ring, RingOptions))
     run = kgrl.fit(data="ring", settings={"data.size": 30}, max_batches=2)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(registry.manager().hook, "kgrl_datasets", list)
-        assert len(kgrl.load(run.path).data.entities) == 30
+    registry.manager().unregister(extra)
+    assert len(kgrl.load(run.path).data.entities) == 30
 
 
-def test_encoders_are_listed_and_a_name_clash_is_refused(register, cli):
+def test_encoders_are_listed(register, cli):
     register("encoders", Plugin("mine", "An encoder.", "never.imported:Encoder"))
     assert "An encoder." in cli("list", "encoders").out
-    register("encoders", Plugin("mine", "Another.", "never.imported:Encoder"))
-    with pytest.raises(UserError, match="Two plugins offer"):
-        registry.find("encoder", "mine")
+    failed = cli("fit", "--model", "embedding", "--set", "model.encoder=mine")
+    assert failed.status == 2 and "'mine' cannot import never.imported:Encoder" in failed.err
+
+
+def test_a_reward_that_is_not_finite_is_named(register):
+    register(
+        "rewards", STAY, Plugin("wild", "", type("Wild", (RewardShaper,), {"forward": lambda _, e: e.entities / 0}))
+    )
+    with pytest.raises(UserError, match="'wild' is not finite"):
+        Rewards({"stay": Weighted(), "wild": Weighted(), "judge": Weighted()}, ["judge_score"], None)(EPISODES)
+
+
+LEARNT = """
+import torch
+from kgrl.extend import Options, Plugin, RewardShaper, hookimpl, sum_over_ranks
+
+class LearntOptions(Options):
+    goal: float = 1.0
+    'Where the bonus should end.'
+
+class Learnt(RewardShaper):
+    def prepare(self, graph, encoder):
+        self.bonus, self.moves = torch.nn.Parameter(torch.zeros(())), torch.nn.Buffer(torch.zeros(()))
+
+    def forward(self, episodes):
+        self.moves += sum_over_ranks(episodes.moved.sum())
+        return self.bonus * episodes.moved
+
+    def loss(self, episodes):
+        return (self.bonus - self.options.goal - episodes.moved.float().mean()).square()
+
+@hookimpl
+def kgrl_rewards():
+    return [Plugin("learnt", "Has a parameter.", "learnt:Learnt", LearntOptions)]
+"""
+
+
+@pytest.mark.parametrize(
+    "model", [{"name": "debate", "block": 2, "width": 8}, {"name": "attnpath", "encoder": {"epochs": 1}}]
+)
+def test_a_file_plugin_is_trained_on_two_ranks_and_asked_for_again(model, write, installed, cli):
+    write("learnt.py", LEARNT)
+    recipe = {
+        "model": model | {"rewards": {"learnt": {"goal": -2}}},
+        "trainer": {"max_batches": 6, "batch_size": 32, "accelerator": "cpu"},
+    }
+    write("recipe.yaml", json.dumps(recipe))
+    installed("python", Path(__file__).with_name("fit_and_keep_ranks.py"), "recipe.yaml", "learnt.py")
+    first, second = torch.load("rank0.pt"), torch.load("rank1.pt")
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    state = {key.rpartition(".")[2]: value for key, value in first.items() if "shapers" in key}
+    assert state["bonus"] < 0 < state["moves"]
+
+    (run,) = Path("runs").iterdir()
+    for command in (["test", run], ["fit", "--resume", run]):
+        assert "needs the reward 'learnt', which came from learnt.py. Pass --plugin learnt.py" in cli(*command).err
+    assert cli("compare", run).status == 0
+    assert "Where the bonus should end." in cli("list", "rewards", "learnt", "--plugin", "learnt.py").out
+    assert cli("check", run, "Italy", "currency", "Euro", "--plugin", "learnt.py").status == 0
+    check_reward("learnt")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import os\nos.nothing\n", "mine.py, line 2: AttributeError"),
+        ("def f(:\n", "SyntaxError"),
+        ("def kgrl_rewards(): ...", "no @hookimpl function"),
+        ("from kgrl.extend import hookimpl\n@hookimpl\ndef kgrl_reward(): ...", "Did you mean 'kgrl_rewards'"),
+        ("from kgrl.extend import hookimpl\n@hookimpl\ndef kgrl_rewards(options): ...", "options"),
+    ],
+)
+def test_a_broken_file_is_named(cli, write, source, message):
+    result = cli("list", "--plugin", write("mine.py", source))
+    assert (result.status, result.out) == (2, "") and message in result.err
+    assert cli("list").err == ""
+
+
+def test_a_broken_package_and_a_clash_are_named_and_leave_the_rest_working(write):
+    offer = "from kgrl.extend import *\n@hookimpl\ndef kgrl_rewards(): return {}".replace("*", "Plugin, hookimpl")
+    twin = offer.format("[Plugin('twin', '', 'no:factory')]")
+    for name, source in {
+        "first": twin,
+        "second": twin,
+        "third": "import nothing_at_all",
+        "fourth": offer.format("1 / 0"),
+    }.items():
+        write(f"{name}.py", source)
+        write(f"{name}-1.dist-info/METADATA", f"Name: {name}-package\nVersion: 1\n")
+        write(f"{name}-1.dist-info/entry_points.txt", f"[kgrl]\nplugin = {name}\n")
+
+    def command(*arguments):
+        return subprocess.run([sys.executable, "-m", "kgrl_cli", *arguments], capture_output=True, text=True)
+
+    listed = command("list", "rewards")
+    assert listed.returncode == 0 and "novelty" in listed.stdout and "twin" not in listed.stdout
+    for named in (
+        "third-package is broken",
+        "nothing_at_all",
+        "fourth-package is broken",
+        "first-package and second-package",
+    ):
+        assert listed.stderr.count(named) == 1
+    assert command("fit", "--print-config").returncode == 0
+    used = command("fit", "--print-config", "--set", "model.rewards.twin=1")
+    assert used.returncode == 2 and "first-package and second-package" in used.stderr

@@ -8,7 +8,7 @@ import torch
 import kgrl
 from kgrl import UserError
 from kgrl.data.words import MASK
-from kgrl.extend import registry
+from kgrl.extend import check_encoder, registry
 from kgrl.extend.choices import EncoderChoice
 from kgrl.extend.encoders import TextEncoder, build_text_encoder
 
@@ -26,17 +26,11 @@ def build(data, name, **options):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_text_has_the_same_vectors_in_any_batch(world, name):
+def test_it_keeps_the_contract_and_tells_texts_apart(world, name):
     encoder = build(world, name).eval()
-    tokens = encoder.tokenise(TEXTS)
-    together = encoder(tokens)
-    assert together.sentence.shape == (4, encoder.width) and together.sentence.isfinite().all()
-    torch.testing.assert_close(encoder.sentence_vectors(tokens), together.sentence)
-    assert not torch.allclose(together.sentence[0], together.sentence[3])
-    for row, text in enumerate(TEXTS):
-        alone = encoder(encoder.tokenise([text]))
-        torch.testing.assert_close(alone.sentence[0], together.sentence[row], atol=1e-5, rtol=0)
-        torch.testing.assert_close(alone.tokens[0], together.tokens[row][together.mask[row]], atol=1e-5, rtol=0)
+    check_encoder(name)
+    sentences = encoder(encoder.tokenise(TEXTS)).sentence
+    assert not torch.allclose(sentences[0], sentences[3])
 
 
 def test_the_lstm_matches_torchs_packed_one(world):

@@ -1,9 +1,29 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+import kgrl
+
+
+def _use_plugins(files: list[Path] | None) -> None:
+    for file in files or ():
+        kgrl.use_plugin(file)
+
+
+def completing(kind: str) -> Callable[[str], list[str]]:
+    """Shell completion, from one of the lists of `kgrl list`."""
+
+    def names(incomplete: str) -> list[str]:
+        from kgrl.runs.catalogue import summaries
+
+        return [name for name in summaries(kind) if name.startswith(incomplete)]
+
+    return names
+
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `kgrl fit` wrote.")]
 Checkpoint = Annotated[str, Option(metavar="NAME", help="best, latest, or one that the model kept, such as switch.")]
@@ -13,3 +33,7 @@ Columns = Annotated[
     Option(metavar="H,R,T", help="The head, relation and tail columns: header names, or positions."),
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if it is not UTF-8.")]
+Plugins = Annotated[  # naming it as a parameter is enough: the files load before the command starts
+    list[Path] | None,
+    Option("--plugin", metavar="FILE.py", callback=_use_plugins, help="Load a file of plugins. Repeatable."),
+]

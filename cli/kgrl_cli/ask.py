@@ -8,7 +8,7 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Encoding, Json, RunPath
+from kgrl_cli.arguments import Checkpoint, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -19,6 +19,7 @@ def ask(
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Answer a question, and show the chain of facts to each answer. With none, read one from each line of input."""
     if question and file:

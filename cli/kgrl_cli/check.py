@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, RunPath
+from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -18,6 +18,7 @@ def check(
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Judge a fact, and show the evidence for and against."""
     if len(fact or ()) != (0 if file else 3):

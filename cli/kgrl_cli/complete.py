@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, RunPath
+from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -21,6 +21,7 @@ def complete(
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Rank the entities that could be a fact's missing head or tail, and show why."""
     if len(query or ()) != (0 if file else 3):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import kgrl
-from kgrl_cli.arguments import Columns, Encoding, Json
+from kgrl_cli.arguments import Columns, Encoding, Json, Plugins
 from kgrl_cli.output import print_json, print_table
 
 app = Typer(help="Look at a dataset.", no_args_is_help=True)
@@ -22,6 +22,7 @@ def show(
     columns: Columns = None,
     encoding: Encoding = None,
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Count a dataset's facts, entities and relations, and show how it is split."""
     from kgrl.data.summary import summarise
@@ -48,6 +49,7 @@ def difficulty(
     columns: Columns = None,
     encoding: Encoding = None,
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Show how easy each relation is to walk, and the factor by which AttnPath regularises it."""
     from kgrl.data.summary import difficulties

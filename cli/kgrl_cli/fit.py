@@ -7,22 +7,34 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Columns, Encoding
+from kgrl_cli.arguments import Columns, Encoding, Plugins, completing
 from kgrl_cli.output import print_metrics
 
 
 def fit(
-    recipe: Annotated[str | None, Argument(help="A name from `kgrl list recipes`, or a YAML file.")] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="A name from `kgrl list models`.")] = None,
-    data: Annotated[str | None, Option(metavar="NAME|PATH", help="A dataset's name, a file or a folder.")] = None,
+    recipe: Annotated[
+        str | None,
+        Argument(help="A name from `kgrl list recipes`, or a YAML file.", autocompletion=completing("recipes")),
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A name from `kgrl list models`.", autocompletion=completing("models"))
+    ] = None,
+    data: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH", help="A dataset's name, a file or a folder.", autocompletion=completing("datasets")
+        ),
+    ] = None,
     questions: Annotated[Path | None, Option(metavar="PATH", help="Questions and their answers, for vrn.")] = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="A new folder for the run.")] = None,
     resume: Annotated[Path | None, Option(metavar="RUN", help="Continue a run.")] = None,
     seed: Annotated[int | None, Option(help="Decides weights and sampling, but not the split.")] = None,
-    accelerator: Annotated[str | None, Option(metavar="auto|cpu|cuda")] = None,
+    accelerator: Annotated[
+        str | None, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA card if there is one.")
+    ] = None,
     devices: Annotated[int | None, Option(help="Cards, or CPU processes, on each node.")] = None,
     num_nodes: Annotated[int | None, Option(help="Machines.")] = None,
-    precision: Annotated[str | None, Option(metavar="32|bf16")] = None,
+    precision: Annotated[str | None, Option(metavar="32|bf16", help="The precision of training.")] = None,
     max_epochs: Annotated[int | None, Option(help="Stop after this many passes over the data.")] = None,
     max_batches: Annotated[int | None, Option(help="Stop after this many batches.")] = None,
     max_time: Annotated[str | None, Option(metavar="SECONDS|HH:MM:SS", help="Stop after this long.")] = None,
@@ -34,6 +46,7 @@ def fit(
         Option("--set", metavar="KEY=VALUE", help="Any option, such as model.hops=3. Repeatable."),
     ] = None,
     print_config: Annotated[bool, Option("--print-config", help="Print every option, and do not train.")] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Train a model. With no arguments, a debate on the built-in `world` graph."""
     from kgrl.runs.launch import is_first_rank

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from kgrl.errors import UserError
-from kgrl_cli import ask, check, complete, data, fit, listing, rules, test
+from kgrl_cli import ask, check, compare, complete, data, fit, listing, plugin, rules, test
 
 app = typer.Typer(
     help="Reason over a knowledge graph, and see the evidence behind each answer.",
@@ -21,8 +21,10 @@ app.command()(check.check)
 app.command()(complete.complete)
 app.command()(rules.rules)
 app.command()(ask.ask)
+app.command()(compare.compare)
 app.command("list")(listing.list_)
 app.add_typer(data.app, name="data")
+app.add_typer(plugin.app, name="plugin")
 
 
 def main() -> None:

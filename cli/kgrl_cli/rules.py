@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Json, RunPath
+from kgrl_cli.arguments import Json, Plugins, RunPath
 from kgrl_cli.output import print_json, print_text
 
 
@@ -15,6 +15,7 @@ def rules(
     relation: Annotated[str | None, Argument(help="An id or a name. The default is every relation.")] = None,
     top: Annotated[int, Option(metavar="N", help="How many rules to show for each relation.")] = 5,
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """List the rules that a run has learnt, with their support, confidence and an example."""
     from kgrl.evidence.terminal import render_rules

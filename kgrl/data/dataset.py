@@ -30,6 +30,8 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A graph's names and splits, and perhaps questions about it."""
+
     entities: Names
     relations: Names
     train: Split

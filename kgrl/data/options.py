@@ -8,6 +8,8 @@ from kgrl.options import Options
 
 
 class DatasetOptions(Options):
+    """The options that every dataset should have."""
+
     split_seed: int = Field(0, ge=0, lt=2**32)
     """Decides which facts or questions are held out, and which false facts are made."""
     questions: str | None = None

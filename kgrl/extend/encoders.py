@@ -57,6 +57,9 @@ class GraphEncoder(nn.Module):
         """What to add to the loss of a batch of `[rows, 3]` facts."""
         return 0.0
 
+    def constrain(self) -> None:
+        """Called after each step of training, with no gradient: to put vectors back on a sphere, say."""
+
     def ask(self, queries: Tensor) -> Tensor:
         """[..., 2] -> [..., any]: all that `match` needs to know of a query. Override both to be faster."""
         return queries
@@ -85,6 +88,8 @@ class GraphEncoder(nn.Module):
 
 
 class Encoded(NamedTuple):
+    """What a text encoder gives."""
+
     tokens: Tensor  # [texts, tokens, width]
     mask: Tensor  # [texts, tokens], false on padding
     sentence: Tensor  # [texts, width]

@@ -7,6 +7,7 @@ from typing import Any
 
 import pluggy
 
+from kgrl.errors import UserError
 from kgrl.options import Options
 
 hookspec = pluggy.HookspecMarker("kgrl")
@@ -15,7 +16,7 @@ hookimpl = pluggy.HookimplMarker("kgrl")
 
 @dataclass(frozen=True)
 class Plugin:
-    """Says what exists without importing it."""
+    """What a hook returns: it names a dataset, a shaper, an encoder or a model, and need not import it."""
 
     name: str
     summary: str
@@ -26,7 +27,16 @@ class Plugin:
     """For a model, the trainer options that it prefers to the usual defaults."""
 
     def load(self) -> Any:
-        return resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+        if not isinstance(self.factory, str):
+            return self.factory
+        try:
+            return resolve_name(self.factory)
+        except Exception as error:
+            raise UserError(f"The plugin {self.name!r} cannot import {self.factory}. {describe(error)}") from error
+
+
+def describe(error: Exception) -> str:
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
 @hookspec

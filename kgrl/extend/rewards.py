@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,8 @@ class Episodes:
 
 
 class RewardShaper(nn.Module):
+    """Pays for each step of a batch of walks. A subclass must give `forward`."""
+
     needs: ClassVar[Collection[str]] = ()
     """The optional fields of `Episodes` that this shaper reads."""
 
@@ -58,6 +60,10 @@ class RewardShaper(nn.Module):
     def forward(self, episodes: Episodes) -> Tensor:
         """[episode, step] rewards."""
         raise NotImplementedError
+
+    def loss(self, episodes: Episodes) -> Tensor | float:
+        """A mean over the episodes, which trains this shaper's parameters. No gradient passes through a reward."""
+        return 0.0
 
 
 class Rewards(nn.Module):
@@ -84,11 +90,18 @@ class Rewards(nn.Module):
             shaper.prepare(graph, encoder)
             self.shapers.append(shaper)
 
+    @torch.no_grad()
     def forward(self, episodes: Episodes) -> Tensor:
-        total = torch.zeros_like(episodes.entities, dtype=torch.float32)
+        total, sums = torch.zeros_like(episodes.entities, dtype=torch.float32), []
         for (name, weight), shaper in zip(self.weights.items(), self.shapers, strict=True):
             reward = shaper(episodes)
-            if reward.shape != total.shape:
-                raise UserError(f"The reward {name!r} has shape {list(reward.shape)}, not {list(total.shape)}.")
-            total += weight * reward
+            if (shape := getattr(reward, "shape", ())) != total.shape:
+                raise UserError(f"The reward {name!r} has shape {list(shape)}, not {list(total.shape)}.")
+            sums.append(total.add_(weight * reward).sum())
+        for name, finite in zip(self.weights, torch.stack(sums).isfinite().tolist(), strict=True):
+            if not finite:
+                raise UserError(f"The reward {name!r} is not finite.")
         return total
+
+    def loss(self, episodes: Episodes) -> Tensor | float:
+        return sum(cast(RewardShaper, shaper).loss(episodes) for shaper in self.shapers)

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from zipfile import BadZipFile
 
 from kgrl.errors import UserError, unknown
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from kgrl.extend.encoders import TextEncoder
 
 FORMAT = 1
+HEADER = ("format", "versions", "plugins")
+"""The keys of `config.yaml` that describe the run, and are not options."""
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class RunFolder:
 
         try:
             return Dataset.load(self.path / "data")
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        except DAMAGE as error:
             raise UserError(f"{self.path / 'data'} is damaged: {error}") from None
 
     def checkpoint(self, name: str) -> Path:
@@ -64,24 +68,47 @@ class RunFolder:
         return self.checkpoint(name)
 
     def read_config(self) -> Config:
+        return Config.parse({key: value for key, value in self._read_yaml().items() if key not in HEADER})
+
+    def require_plugins(self) -> None:
+        """Say which plugin is missing, and where it came from. The run's dataset is not needed."""
+        values = self._read_yaml()
+        try:
+            needed = [(*key.split("/", 1), source) for key, source in values.get("plugins", {}).items()]
+            missing = [(kind, name, source) for kind, name, source in needed if name not in registry.offers(kind)]
+        except (*DAMAGE, AttributeError):
+            raise UserError(f"{self.path / 'config.yaml'} is damaged: its list of plugins cannot be read.") from None
+        for kind, name, source in missing[:1]:
+            fix = f"Pass --plugin {source}" if str(source).endswith(".py") else f"Install {source}"
+            raise UserError(f"{self.path} needs the {kind} {name!r}, which came from {source}. {fix}.")
+
+    def write_config(self, config: Config) -> None:
+        with registry.recording() as used:
+            config.model_options()
+            needed = {f"{kind}/{name}": source.name for (kind, name), source in used.items()}
+            if config.data.name in registry.available("dataset"):
+                registry.find("dataset", config.data.name)
+        versions = {"kgrl": version("kgrl")} | {name: number for name, number in used.values() if number}
+        self._write("config.yaml", config.to_yaml(format=FORMAT, versions=versions, plugins=needed))
+
+    def read_metrics(self) -> dict[str, float]:
+        file = self.path / "metrics.json"
+        try:
+            return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+        except DAMAGE as error:
+            raise UserError(f"{file} is damaged: {error}") from None
+
+    def write_metrics(self, metrics: Mapping[str, float]) -> None:
+        self._write("metrics.json", json.dumps(metrics, indent=2) + "\n")
+
+    def _read_yaml(self) -> dict[str, Any]:
         file = self.path / "config.yaml"
         if not file.is_file():
             raise UserError(f"{self.path} is not a run: it holds no config.yaml. `kgrl fit` makes one.")
         values = read_yaml(file)
-        if (found := values.pop("format", None)) != FORMAT:
+        if (found := values.get("format")) != FORMAT:
             raise UserError(f"{file} is in run format {found}, and this kgrl reads format {FORMAT}. Upgrade kgrl.")
-        values.pop("versions", None)
-        return Config.parse(values)
-
-    def write_config(self, config: Config) -> None:
-        self._write("config.yaml", config.to_yaml(format=FORMAT, versions=registry.versions()))
-
-    def read_metrics(self) -> dict[str, float]:
-        file = self.path / "metrics.json"
-        return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
-
-    def write_metrics(self, metrics: Mapping[str, float]) -> None:
-        self._write("metrics.json", json.dumps(metrics, indent=2) + "\n")
+        return values
 
     def _write(self, name: str, text: str) -> None:
         write_whole(self.path / name, lambda path: path.write_text(text, encoding="utf-8"))

@@ -102,7 +102,9 @@ def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:
 def _fingerprint(config: Config, data: Dataset, encoder: str) -> str:
     """A hash of all that decides the weights: the facts, the options, the versions and the encoder's own code."""
     options = config.model_dump_json(exclude={"data": True, "trainer": {"accelerator", "progress"}})
-    about = options, sorted(registry.versions().items()), len(data.entities), len(data.relations), data.tasks
+    with registry.recording() as used:
+        config.model_options()
+    about = options, sorted(used.items()), len(data.entities), len(data.relations), data.tasks
     digest = hashlib.sha256(repr(about).encode())
     if file := getattr(inspect.getmodule(registry.find("encoder", encoder).load()), "__file__", None):
         digest.update(Path(file).read_bytes())  # its author may be editing it

@@ -6,7 +6,7 @@ from typing import Any
 
 from kgrl.errors import UserError
 from kgrl.runs.config import Config, merge, resolve
-from kgrl.runs.folder import RunFolder
+from kgrl.runs.folder import HEADER, RunFolder
 from kgrl.runs.recipes import parse_yaml, read_recipe
 from kgrl.runs.sources import source_name
 
@@ -33,11 +33,13 @@ def configure(
     if resume is None:
         values = read_recipe(recipe) if recipe is not None else {}
         # A run's config.yaml is a recipe too.
-        return resolve({key: value for key, value in values.items() if key not in ("format", "versions")}, changes)
+        return resolve({key: value for key, value in values.items() if key not in HEADER}, changes)
 
     if recipe is not None or set(changes) - {"trainer"}:
         raise UserError("A resumed run keeps its model, data and seed. Only trainer options can change.")
-    saved = RunFolder(Path(resume)).read_config()
+    folder = RunFolder(Path(resume))
+    folder.require_plugins()
+    saved = folder.read_config()
     config = Config.parse(merge(saved.model_dump(mode="json"), changes))
     imported = [logger.name for logger in config.trainer.loggers if ":" in logger.name]
     if imported and "loggers" not in changes.get("trainer", {}):

@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 def load(path: str | Path, checkpoint: str = "best") -> "Run":
     """Open a run folder, on the CPU. Nothing in it is executed."""
     folder = RunFolder(Path(path))
+    folder.require_plugins()
     config = folder.read_config()
     with torch.random.fork_rng(devices=()):  # opening a run must not reseed the caller
         model = build_model(config, folder.read_data())
@@ -58,6 +59,8 @@ def restore(model: Model, path: Path) -> dict[str, Any]:
 
 
 class Run:
+    """A trained model, with its configuration, data and scores."""
+
     def __init__(self, folder: RunFolder, config: Config, model: Model) -> None:
         self.path = folder.path
         self.config = config

@@ -18,7 +18,7 @@ def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
     """Read a dataset. A registered name wins over a file of that name, which `./name` reaches."""
     name = source_name(data)
     source = find_source(name)
-    if name in registry.available("dataset") and Path(name).exists():
+    if name in registry.offers("dataset") and Path(name).exists():
         logging.getLogger(__name__).warning("Using the dataset named %s. For the one here, pass ./%s.", name, name)
     chosen = source.options.parse(options, "data")
     dataset: Dataset = source.load()(chosen)
@@ -35,9 +35,9 @@ def source_name(data: str | Path) -> str:
 
 
 def find_source(name: str) -> Plugin:
-    datasets = registry.available("dataset")
+    datasets = registry.offers("dataset")
     if name in datasets:
-        return datasets[name]
+        return registry.find("dataset", name)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     if name and path.exists():
 

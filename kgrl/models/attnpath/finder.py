@@ -67,9 +67,8 @@ class Finder(nn.Module):
             invalid = acted & (torch.arange(acted.shape[1], device=acted.device) % 2 == 0)
             walked = walks.relations, walks.entities, acted & ~invalid
             stance = torch.ones_like(walks.entropy)
-            rewards = self.rewards(
-                Episodes(start, asked, *walked, stance, target, None, invalid, self.encoder, self.reward_encoder)
-            )
+            episodes = Episodes(start, asked, *walked, stance, target, None, invalid, self.encoder, self.reward_encoder)
+            rewards = self.rewards(episodes)
             # A move answers for all that the walk earns from there on, and an invalid attempt for itself alone.
             credit = rewards.where(invalid, (rewards * ~invalid).flip(1).cumsum(1).flip(1))
             # Action dropout forces choices that the policy has given up. Blaming it for those would never end.
@@ -77,4 +76,6 @@ class Finder(nn.Module):
         agents, agent = self.agent[asked].unique(return_inverse=True)
         squares = torch.stack([self.policies[number].squared_weights() for number in agents.tolist()])
         l2 = self.options.l2 * self.factor[asked] * squares[agent] / 2
-        return l2 - (credit * walks.log_prob).sum(1) - self.options.entropy * walks.entropy
+        return (
+            l2 - (credit * walks.log_prob).sum(1) - self.options.entropy * walks.entropy + self.rewards.loss(episodes)
+        )

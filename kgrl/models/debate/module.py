@@ -120,7 +120,8 @@ class Debate(FactChecker):
     def agent_losses(self, facts: Tensor, arguments: Arguments, decisions: list[list[Decision]]) -> Tensor:
         """REINFORCE with a baseline and an entropy bonus on each fact, summed over the two agents."""
         with torch.no_grad():
-            rewards = self.rewards(self._episodes(facts, arguments)).view_as(arguments.entities)
+            episodes = self._episodes(facts, arguments)
+            rewards = self.rewards(episodes).view_as(arguments.entities)
             if self.options.returns == "argument":
                 returns = _by_agent(_sum_to_end(rewards))
             else:
@@ -130,14 +131,16 @@ class Debate(FactChecker):
         log_prob, entropy = (torch.stack(pair, 1).view_as(advantages) for pair in zip(pro, con, strict=True))
         earned = _by_agent(rewards).sum(3).mean((0, 1))
         self.track(pro_reward=earned[0], con_reward=earned[1], entropy=entropy.mean())
-        return -(advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(1)
+        return self.rewards.loss(episodes) - (advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(
+            1
+        )
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self.negatives = Negatives(self.graph)
 
     def configure_optimizers(self) -> list[Optimizer]:
-        sides = self.judge.parameters(), [*self.pro.parameters(), *self.con.parameters()]
+        sides = self.judge.parameters(), [*self.pro.parameters(), *self.con.parameters(), *self.rewards.parameters()]
         return [Adam(parameters, self.options.learning_rate, fused=True) for parameters in sides]
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:

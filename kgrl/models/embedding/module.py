@@ -74,6 +74,11 @@ class Embedding(LinkPredictor):
         (group,) = self.trainer.optimizers[0].param_groups
         group["lr"] = self.options.learning_rate / sqrt(1 + self.batches / (self.options.decay or inf))
 
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        with torch.no_grad():
+            self.encoder.constrain()
+
     def on_train_end(self) -> None:
         self.zero_grad()
 

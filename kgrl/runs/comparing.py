@@ -1,0 +1,147 @@
+"""`kgrl.compare`: runs grouped by their settings, and scored over their seeds. This module imports no torch."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kgrl.errors import UserError, unknown
+from kgrl.runs.folder import DAMAGE, RunFolder
+
+_IDLE = {"progress", "loggers", "test"}  # trainer options that change no score
+_PLACES = ("name", "questions", "names", "encoding", "columns")  # data options that say where it is, and not what
+
+
+class Score(NamedTuple):
+    mean: float
+    spread: float | None
+    """The sample standard deviation, where there is more than one run."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs that differ in their seed alone."""
+
+    settings: Mapping[str, Any]
+    """Those in which it differs from another group. None stands for one that it does not have."""
+    seeds: Sequence[int]
+    scores: Mapping[str, Score]
+    """Of the metrics that all its runs have."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "scores": {name: score._asdict() for name, score in self.scores.items()}}
+
+
+class Comparison(NamedTuple):
+    groups: list[Group]
+    metrics: list[str]
+
+
+class _Finished(NamedTuple):
+    path: Path
+    seed: int
+    settings: dict[str, Any]
+    metrics: dict[str, float]
+
+
+def compare(runs: Iterable[str | Path], *, metrics: Sequence[str] = (), mix_splits: bool = False) -> Comparison:
+    """Group finished runs by the settings in which they differ. No plugin is needed, and no checkpoint is read.
+
+    Args:
+        runs: Their folders.
+        metrics: Keys of `metrics.json`. The default is the overall test scores, or else those of validation.
+        mix_splits: Allow runs on different data or splits, whose scores are not comparable.
+    """
+    finished = [_read(path) for path in {Path(run).resolve(): Path(run) for run in runs}.values()]
+    if not finished:
+        raise UserError("Give at least one run to compare.")
+    other = next((run for run in finished if run.settings["split"] != finished[0].settings["split"]), None)
+    if other and not mix_splits:
+        raise UserError(
+            f"{finished[0].path} and {other.path} have different data or splits, so their scores are not comparable. "
+            "To list them together anyway, pass --mix-splits."
+        )
+    names = {run.settings["split"]: run.settings["data"] for run in finished}  # one file has many paths
+    alike: dict[str, list[_Finished]] = {}
+    for run in finished:
+        run.settings["data"] |= {key: value for key, value in names[run.settings["split"]].items() if key in _PLACES}
+        alike.setdefault(json.dumps(run.settings, sort_keys=True), []).append(run)
+
+    chosen = _choose_metrics(finished, metrics)
+    keys = list(dict.fromkeys(_differences([same[0].settings for same in alike.values()], ())))
+    return Comparison([_summarise(same, keys, chosen) for same in alike.values()], chosen)
+
+
+def _read(path: Path) -> _Finished:
+    folder = RunFolder(path)
+    config, metrics = folder.read_config(), folder.read_metrics()
+    if not metrics:
+        raise UserError(f"{path} has not finished. Continue it with: kgrl fit --resume {path}")
+    settings = config.model_dump(mode="json", exclude={"seed": True, "trainer": _IDLE})
+    settings["split"] = _fingerprint(path / "data")
+    return _Finished(path, config.seed, settings, metrics)
+
+
+def _fingerprint(folder: Path) -> str:
+    """A hash of the names, and of the facts and questions in each split."""
+    try:
+        digest = hashlib.sha256((folder / "names.json").read_bytes())
+        with np.load(folder / "splits.npz", allow_pickle=False) as arrays:
+            for split in ("train", "valid", "test"):
+                digest.update(arrays[split].tobytes() + b"|")
+        if (file := folder / "questions.json").exists():
+            questions = json.loads(file.read_bytes())
+            digest.update(
+                repr([[each[:2] for each in questions[split]] for split in ("train", "valid", "test")]).encode()
+            )
+    except DAMAGE as error:
+        raise UserError(f"{folder} is damaged: {error}") from None
+    return digest.hexdigest()[:6]
+
+
+def _choose_metrics(runs: Sequence[_Finished], wanted: Sequence[str]) -> list[str]:
+    known = list(dict.fromkeys(name for run in runs for name in run.metrics))
+    for name in wanted:
+        if name not in known:
+            raise unknown("metric", name, known)
+    tested = all(any(name.startswith("test/") for name in run.metrics) for run in runs)
+    return list(wanted) or [name for name in known if name.rpartition("/")[0] == ("test" if tested else "val")]
+
+
+def _differences(values: Sequence[Any], key: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """The keys at which values differ. The options of a model or a plugin count only among the runs that use it."""
+    kinds: dict[Any, list[dict[str, Any]]] = {}
+    for value in (value for value in values if isinstance(value, dict)):
+        kinds.setdefault(value.get("name"), []).append(value)
+    if any(value != values[0] for value in values) and len(values) not in map(len, kinds.values()):
+        yield key
+    for same in kinds.values():
+        for inner in dict.fromkeys(inner for value in same for inner in value):
+            yield from _differences([value.get(inner) for value in same], (*key, inner))
+
+
+def _summarise(runs: Sequence[_Finished], keys: Sequence[tuple[str, ...]], metrics: Sequence[str]) -> Group:
+    seeds: dict[int, Path] = {}
+    for run in runs:
+        if (first := seeds.setdefault(run.seed, run.path)) != run.path:
+            raise UserError(
+                f"{first} and {run.path} have the same settings and seed, which would count twice. Drop one."
+            )
+    settings = {".".join(key): _setting(runs[0].settings, key) for key in keys}
+    columns = {
+        name: [run.metrics[name] for run in runs] for name in metrics if all(name in run.metrics for run in runs)
+    }
+    scores = {name: Score(fmean(each), stdev(each) if len(each) > 1 else None) for name, each in columns.items()}
+    return Group(settings, sorted(seeds), scores)
+
+
+def _setting(value: Any, key: tuple[str, ...]) -> Any:
+    """A model or an encoder goes by its name, and a reward by its weight."""
+    for inner in key:
+        value = value.get(inner) if isinstance(value, dict) else None
+    return value.get("name", value.get("weight", value)) if isinstance(value, dict) else value
