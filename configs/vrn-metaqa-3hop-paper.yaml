@@ -20,6 +20,6 @@ model:
   max_grad_norm: 5
 trainer:
   batch_size: 128
-  max_batches: 3000  # the released code never stops
+  max_batches: 2000  # the released code never stops
   validate_every: 100
   patience: null

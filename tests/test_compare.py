@@ -9,6 +9,7 @@ import yaml
 
 import kgrl
 from kgrl import UserError
+from kgrl.models.base import Model
 from kgrl.runs.config import merge
 
 
@@ -51,7 +52,7 @@ def test_seeds_with_and_without_a_reward_become_one_table(copy, cli):
 def test_another_model_goes_by_its_name_and_may_lack_a_metric(trained):
     other = kgrl.fit(model="embedding", max_batches=2)
     debate, embedding = kgrl.compare([trained.path, other.path]).groups
-    assert [key for key in debate.settings if key.startswith("model")] == ["model"]
+    assert "model.hops" not in debate.settings and debate.settings["model.learning_rate"] != 0.03
     assert (embedding.settings["model"], "test/mrr" in embedding.scores, "test/mrr" in debate.scores) == (
         "embedding",
         True,
@@ -66,6 +67,28 @@ def test_it_is_the_split_that_counts_and_not_the_path(copy, trained):
     with pytest.raises(UserError, match="different data or splits"):
         kgrl.compare(runs)
     assert len({group.settings["split"] for group in kgrl.compare(runs, mix_splits=True).groups}) == 2
+
+
+def test_runs_with_other_plugin_code_are_not_seeds_of_one_experiment(write):
+    source = (Path(__file__).parents[1] / "docs/plugins.md").read_text().split("```python")[1].split("```")[0]
+    kgrl.use_plugin(write("arrive.py", source))
+    settings = {"model.rewards.arrive": 1, "model.test_rollouts": 1}
+    for seed in range(3):
+        write("arrive.py", source + "# edited" * (seed == 2))
+        kgrl.fit(seed=seed, settings=settings, max_batches=1, out=f"run{seed}")
+    groups = kgrl.compare(["run0", "run1", "run2"]).groups
+    assert [(group.seeds, list(group.settings)) for group in groups] == [
+        ([0, 1], ["code.reward/arrive"]),
+        ([2], ["code.reward/arrive"]),
+    ]
+
+
+def test_a_run_that_was_cut_off_while_resuming_has_no_scores(trained, monkeypatch):
+    monkeypatch.setattr(Model, "on_train_batch_end", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        kgrl.fit(resume=shutil.copytree(trained.path, "run"), max_batches=300)
+    with pytest.raises(UserError, match="has not finished"):
+        kgrl.compare(["run"])
 
 
 def test_mistakes_are_named(copy, trained):

@@ -47,7 +47,9 @@ def with_parameter(self, graph, encoder):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"forward": lambda _, e: e.stance}, "must be .episode, step"),
+        ({"forward": lambda _, e: e.stance}, "has shape"),
+        ({"forward": lambda _, e: e.moved.numpy()}, "not a tensor"),
+        ({"forward": lambda _, e: e.moved, "loss": lambda _, e: e.stance}, "not one finite number"),
         ({"forward": lambda _, e: e.moved / e.moved.sum(1, keepdim=True)}, "not finite"),
         ({"forward": lambda _, e: e.at_last_step(e.reached)}, "missing from `needs`"),
         ({"forward": lambda _, e: e.moved, "needs": "target"}, "`needs` must be"),

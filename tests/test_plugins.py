@@ -90,6 +90,26 @@ def test_encoders_are_listed(register, cli):
     assert failed.status == 2 and "'mine' cannot import never.imported:Encoder" in failed.err
 
 
+class Heavy(Options):
+    weight: float = 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "message"),
+    [
+        ("rewards", ("", Stay, Heavy), "option called 'weight'"),
+        ("rewards", ("", lambda episodes: episodes.moved), "'mine' is not a RewardShaper"),
+        ("datasets", ("", lambda options: [("a", "r", "b")]), "'mine' gave a list"),
+        ("datasets", ("", Stay, dict), "must be a subclass"),
+        ("datasets", (Stay, StayOptions), "a name, a summary"),
+    ],
+)
+def test_an_ordinary_mistake_names_its_plugin(register, kind, arguments, message):
+    with pytest.raises(UserError, match=message):
+        register(kind, Plugin("mine", *arguments))
+        kgrl.fit(settings={"model.rewards.mine": 1} if kind == "rewards" else {"data": "mine"}, max_batches=1)
+
+
 def test_a_reward_that_is_not_finite_is_named(register):
     register(
         "rewards", STAY, Plugin("wild", "", type("Wild", (RewardShaper,), {"forward": lambda _, e: e.entities / 0}))
@@ -153,7 +173,8 @@ def test_a_file_plugin_is_trained_on_two_ranks_and_asked_for_again(model, write,
     [
         ("import os\nos.nothing\n", "mine.py, line 2: AttributeError"),
         ("def f(:\n", "SyntaxError"),
-        ("def kgrl_rewards(): ...", "no @hookimpl function"),
+        ("def kgrl_rewards(): ...", "kgrl_rewards needs the decorator"),
+        ("", "no @hookimpl function"),
         ("from kgrl.extend import hookimpl\n@hookimpl\ndef kgrl_reward(): ...", "Did you mean 'kgrl_rewards'"),
         ("from kgrl.extend import hookimpl\n@hookimpl\ndef kgrl_rewards(options): ...", "options"),
     ],

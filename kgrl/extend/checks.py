@@ -4,22 +4,24 @@ They take a plugin's registered name, and any of its options.
 """
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from kgrl.data.building import build_dataset
 from kgrl.data.dataset import Dataset
 from kgrl.data.questions import QuestionRow, build_questions
 from kgrl.data.words import MASK
+from kgrl.errors import UserError
 from kgrl.extend import registry
+from kgrl.extend.choices import RewardWeights
 from kgrl.extend.encoders import GraphEncoder, TextEncoder
-from kgrl.extend.rewards import Episodes, RewardShaper
-from kgrl.graph import Segments
+from kgrl.extend.rewards import NEEDS, Episodes, Rewards, RewardShaper
 from kgrl.options import Options
 
 Part = TypeVar("Part", bound=nn.Module)
@@ -44,32 +46,28 @@ def check_dataset(name: str, **options: Any) -> None:
 
 def check_reward(name: str, **options: Any) -> None:
     """With only what it `needs`, it pays finite rewards of the right shape, and a checkpoint restores it."""
-    data, make = _small(), _maker("reward", name, options)
+    data = _small()
     encoder = _Vectors(data, Options()).requires_grad_(False)
-
-    def build() -> RewardShaper:
-        shaper = make()
-        _require(isinstance(shaper, RewardShaper), "The factory must give a RewardShaper.")
-        shaper.prepare(data.graph, encoder if "encoder" in shaper.needs else None)
-        return shaper
-
-    shaper, optional = build(), [field.name for field in fields(Episodes) if field.default is None]
-    _require(set(shaper.needs) <= set(optional), f"`needs` must be a tuple of some of {', '.join(optional)}.")
-    episodes = _episodes(data, encoder)
-    withheld: dict[str, Any] = {need: None for need in optional if need not in shaper.needs}
-    before = {name: value.clone() for name, value in vars(episodes).items() if isinstance(value, Tensor)}
+    chosen = TypeAdapter(RewardWeights).validate_python({name: options})
+    full, untouched = _episodes(data, encoder), _episodes(data, encoder)
     try:
-        with torch.no_grad():
-            rewards = shaper(episodes := replace(episodes, **withheld))
+        rewards, fresh = (Rewards(chosen, NEEDS, data.graph, encoder) for _ in range(2))
+        rewards(full)
+        rewards.loss(full)
+    except UserError as error:
+        raise AssertionError(error) from None
+    tensors = [(value, getattr(untouched, key)) for key, value in vars(full).items() if isinstance(value, Tensor)]
+    _require(all(torch.equal(*pair) for pair in tensors), "It changes the episodes, which other shapers read too.")
+
+    needs = cast(RewardShaper, rewards.shapers[0]).needs
+    withheld: dict[str, Any] = {need: None for need in NEEDS if need not in needs}
+    try:
+        rewards(replace(full, **withheld))
     except (AssertionError, AttributeError, TypeError) as error:
         raise AssertionError(f"It fails without {', '.join(withheld)}. Is one missing from `needs`?") from error
-    _require(rewards.shape == episodes.entities.shape, f"Rewards must be [episode, step], not {list(rewards.shape)}.")
-    _require(bool(rewards.isfinite().all()), "A reward is not finite. Does it allow for a walk that never moves?")
-    kept = (torch.equal(value, before[name]) for name, value in vars(episodes).items() if isinstance(value, Tensor))
-    _require(all(kept), "It changes the episodes, which other shapers read too.")
-    _check_restored(shaper, build(), lambda each: each(episodes))
-    if any(parameter.requires_grad for parameter in shaper.parameters()):
-        _check_trainable(shaper, shaper.loss(episodes), "`loss`")
+    if any(parameter.requires_grad for parameter in rewards.parameters()):
+        _check_trainable(rewards, rewards.loss(full), "`loss`")
+    _check_restored(rewards, fresh, lambda each: each(full))
 
 
 def check_encoder(name: str, **options: Any) -> None:
@@ -155,17 +153,24 @@ def _episodes(data: Dataset, encoder: GraphEncoder) -> Episodes:
     """Walks of every length from none to `_STEPS`, half of which end at their target."""
     graph, number = data.graph, torch.arange(_EPISODES)
     start, asked, target = graph.triples(number * 5).unbind(1)
-    moved, here, edges = number[:, None] // 2 % (_STEPS + 1) > torch.arange(_STEPS), start, []
-    for step in range(_STEPS):
-        exits, edge = Segments.spanning(graph.ptr, here)
-        edges.append(edge[exits.ptr[:-1] + (number + step) % exits.ptr.diff()])
-        here = graph.target[edges[-1]].where(moved[:, step], here)
-        edges[-1] = torch.stack([graph.relation[edges[-1]].where(moved[:, step], graph.stay), here])
-    relations, entities = torch.stack(edges, 2)
-    stance, invalid = 1.0 - 2 * (number % 3 == 0), ~moved & (number[:, None] % 3 == 1)
-    target = here.where(number % 2 == 0, target)
+    moved = number[:, None] // 2 % (_STEPS + 1) > torch.arange(_STEPS)
+    invalid = ~moved & (number[:, None] % 3 == 1)
+    relations, entities, here = torch.full(moved.shape, graph.stay), torch.zeros(moved.shape, dtype=torch.long), start
+    for step, moving in enumerate(moved.T):
+        edge = graph.ptr[here] + (number + step) % graph.degrees[here]
+        entities[:, step] = here = graph.target[edge].where(moving, here)
+        relations[moving, step] = graph.relation[edge[moving]]
     return Episodes(
-        start, asked, relations.where(~invalid, 0), entities, moved, stance, target, number - 9.0, invalid, encoder
+        start,
+        asked,
+        relations.where(~invalid, 0),
+        entities,
+        moved,
+        stance=1.0 - 2 * (number % 3 == 0),
+        target=here.where(number % 2 == 0, target),
+        judge_score=number - 9.0,
+        invalid=invalid,
+        encoder=encoder,
     )
 
 

@@ -1,5 +1,6 @@
 """How a model's options choose reward shapers and encoders. This module imports no torch."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
@@ -9,9 +10,12 @@ from kgrl.extend import registry
 from kgrl.options import OpenOptions, Options
 
 
-def _with_defaults(kind: registry.Kind, name: str, options: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(kind: registry.Kind, name: str, options: dict[str, Any], ours: Collection[str]) -> dict[str, Any]:
     try:
-        return registry.find(kind, name).options.parse(options, name).model_dump(mode="json")
+        theirs = registry.find(kind, name).options
+        if taken := sorted(theirs.model_fields.keys() & ours):
+            raise UserError(f"The {kind} {name!r} has an option called {taken[0]!r}, which kgrl uses. Rename it.")
+        return theirs.parse(options, name).model_dump(mode="json")
     except UserError as error:
         raise ValueError(error) from None
 
@@ -29,7 +33,7 @@ class Weighted(OpenOptions):
 
 def _resolve_rewards(chosen: dict[str, Weighted]) -> dict[str, Weighted]:
     return {
-        name: Weighted(weight=choice.weight, **_with_defaults("reward", name, choice.options))
+        name: Weighted(weight=choice.weight, **_with_defaults("reward", name, choice.options, Weighted.model_fields))
         for name, choice in chosen.items()
     }
 
@@ -51,7 +55,9 @@ class EncoderChoice(OpenOptions):
         ours = {key: item for key, item in value.items() if key in cls.model_fields}
         name = ours.get("name", cls.model_fields["name"].default)
         theirs = {key: item for key, item in value.items() if key not in ours}
-        return ours | _with_defaults("encoder", name, theirs) if isinstance(name, str) else value
+        return (
+            ours | _with_defaults("encoder", name, theirs, Pretrained.model_fields) if isinstance(name, str) else value
+        )
 
 
 class Pretrained(EncoderChoice):

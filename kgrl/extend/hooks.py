@@ -1,7 +1,10 @@
 """The hooks through which datasets, reward shapers, encoders and models register."""
 
+import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -25,6 +28,17 @@ class Plugin:
     options: type[Options] = Options
     trainer: Mapping[str, Any] = field(default_factory=dict)
     """For a model, the trainer options that it prefers to the usual defaults."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and isinstance(self.summary, str)):
+            raise UserError("A Plugin takes a name, a summary, a factory and a class of options, in that order.")
+        if not (isinstance(self.options, type) and issubclass(self.options, Options)):
+            raise UserError(f"The options of {self.name!r} must be a subclass of kgrl.extend.Options.")
+
+    def code(self) -> str:
+        """A hash of the file that holds the factory, which its author may be editing."""
+        file = getattr(inspect.getmodule(self.load()), "__file__", None)
+        return hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()[:8]
 
     def load(self) -> Any:
         if not isinstance(self.factory, str):

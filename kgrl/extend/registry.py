@@ -66,6 +66,7 @@ def use_plugin(path: str | Path) -> None:
     spec = spec_from_file_location(f"kgrl_plugin_{len(sys.modules)}" if taken else file.stem, file)
     if spec is None or spec.loader is None or not file.is_file():
         raise UserError(f"--plugin takes a Python file, and {path} is not one.")
+    sys.path.append(str(file.parent))  # so that it can import the files beside it, as a script can
     module = sys.modules[spec.name] = module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
@@ -126,6 +127,8 @@ def recording() -> Iterator[dict[tuple[Kind, str], Source]]:
 def _register(plugins: pluggy.PluginManager, module: object, name: str, source: Source) -> None:
     known = [hook for hook in vars(hooks) if hook.startswith("kgrl_")]
     given = [hook for hook in dir(module) if plugins.parse_hookimpl_opts(module, hook) is not None]
+    if unmarked := [hook for hook in known if hasattr(module, hook) and hook not in given]:
+        raise UserError(f"{unmarked[0]} needs the decorator @hookimpl.")
     if not given:
         raise UserError(f"It has no @hookimpl function called {', '.join(known)}.")
     for hook in given:

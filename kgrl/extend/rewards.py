@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from kgrl.errors import UserError
 from kgrl.extend import registry
 from kgrl.extend.choices import Weighted
 from kgrl.extend.encoders import GraphEncoder
+from kgrl.extend.hooks import describe
 from kgrl.graph import Graph
 from kgrl.options import Options
 
@@ -31,7 +32,7 @@ class Episodes:
     judge_score: Tensor | None = None  # [episode], a judge's log-odds for the fact, given this walk alone
     invalid: Tensor | None = None  # [episode, step], true where the walker tried a relation that its entity lacks
     encoder: GraphEncoder | None = None  # pretrained and frozen
-    reward_encoder: GraphEncoder | None = None  # another, for judging facts, if the user chose one
+    reward_encoder: GraphEncoder | None = None  # another, for judging facts. It cannot be needed: it may be None.
 
     @property
     def reached(self) -> Tensor:
@@ -66,6 +67,25 @@ class RewardShaper(nn.Module):
         return 0.0
 
 
+NEEDS = ("target", "judge_score", "invalid", "encoder")
+
+
+def build_shaper(name: str, options: Mapping[str, Any]) -> RewardShaper:
+    plugin = registry.find("reward", name)
+    factory, parsed = plugin.load(), plugin.options.parse(options)
+    try:
+        shaper = factory(parsed)
+    except (AttributeError, TypeError) as error:
+        raise UserError(
+            f"The reward {name!r} is not a RewardShaper that takes its options. {describe(error)}"
+        ) from error
+    if not isinstance(shaper, RewardShaper):
+        raise UserError(f"The reward {name!r} is not a RewardShaper.")
+    if not set(shaper.needs) <= set(NEEDS):
+        raise UserError(f"The reward {name!r}: `needs` must be a tuple of some of {NEEDS}, such as ('target',).")
+    return shaper
+
+
 class Rewards(nn.Module):
     """The weighted sum of the configured shapers. `offered` names the optional fields that the model fills."""
 
@@ -83,8 +103,7 @@ class Rewards(nn.Module):
             raise UserError("model.rewards: at least one reward needs a weight other than 0.")
         self.shapers = nn.ModuleList()
         for name in self.weights:
-            plugin = registry.find("reward", name)
-            shaper = plugin.load()(plugin.options.parse(chosen[name].options))
+            shaper = build_shaper(name, chosen[name].options)
             if missing := [need for need in shaper.needs if need not in offered]:
                 raise UserError(f"The reward {name!r} needs {', '.join(missing)}, which this model does not have.")
             shaper.prepare(graph, encoder)
@@ -95,8 +114,10 @@ class Rewards(nn.Module):
         total, sums = torch.zeros_like(episodes.entities, dtype=torch.float32), []
         for (name, weight), shaper in zip(self.weights.items(), self.shapers, strict=True):
             reward = shaper(episodes)
-            if (shape := getattr(reward, "shape", ())) != total.shape:
-                raise UserError(f"The reward {name!r} has shape {list(shape)}, not {list(total.shape)}.")
+            if not isinstance(reward, Tensor):
+                raise UserError(f"The reward {name!r} gave a {type(reward).__name__}, not a tensor.")
+            if reward.shape != total.shape:
+                raise UserError(f"The reward {name!r} has shape {list(reward.shape)}, not {list(total.shape)}.")
             sums.append(total.add_(weight * reward).sum())
         for name, finite in zip(self.weights, torch.stack(sums).isfinite().tolist(), strict=True):
             if not finite:
@@ -104,4 +125,10 @@ class Rewards(nn.Module):
         return total
 
     def loss(self, episodes: Episodes) -> Tensor | float:
-        return sum(cast(RewardShaper, shaper).loss(episodes) for shaper in self.shapers)
+        total: Tensor | float = 0.0
+        for name, shaper in zip(self.weights, self.shapers, strict=True):
+            loss = cast(RewardShaper, shaper).loss(episodes)
+            if isinstance(loss, Tensor) and (loss.ndim or not loss.isfinite()):
+                raise UserError(f"The loss of the reward {name!r} is not one finite number.")
+            total = total + loss
+        return total

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from kgrl.errors import UserError, unknown
 from kgrl.runs.folder import DAMAGE, RunFolder
 
-_IDLE = {"progress", "loggers", "test"}  # trainer options that change no score
+_IDLE = {"progress", "loggers", "accelerator"}  # trainer options that do not make another experiment
 _PLACES = ("name", "questions", "names", "encoding", "columns")  # data options that say where it is, and not what
 
 
@@ -54,7 +54,8 @@ def compare(runs: Iterable[str | Path], *, metrics: Sequence[str] = (), mix_spli
 
     Args:
         runs: Their folders.
-        metrics: Keys of `metrics.json`. The default is the overall test scores, or else those of validation.
+        metrics: Keys of `metrics.json`. The default is each run's overall test or else validation scores, with the
+            controls of the first.
         mix_splits: Allow runs on different data or splits, whose scores are not comparable.
     """
     finished = [_read(path) for path in {Path(run).resolve(): Path(run) for run in runs}.values()]
@@ -66,10 +67,11 @@ def compare(runs: Iterable[str | Path], *, metrics: Sequence[str] = (), mix_spli
             f"{finished[0].path} and {other.path} have different data or splits, so their scores are not comparable. "
             "To list them together anyway, pass --mix-splits."
         )
-    names = {run.settings["split"]: run.settings["data"] for run in finished}  # one file has many paths
     alike: dict[str, list[_Finished]] = {}
     for run in finished:
-        run.settings["data"] |= {key: value for key, value in names[run.settings["split"]].items() if key in _PLACES}
+        # One file has many paths, so runs with the same split all go by the first one's.
+        first = next(each.settings["data"] for each in finished if each.settings["split"] == run.settings["split"])
+        run.settings["data"] |= {key: first[key] for key in _PLACES if key in first}
         alike.setdefault(json.dumps(run.settings, sort_keys=True), []).append(run)
 
     chosen = _choose_metrics(finished, metrics)
@@ -83,7 +85,9 @@ def _read(path: Path) -> _Finished:
     if not metrics:
         raise UserError(f"{path} has not finished. Continue it with: kgrl fit --resume {path}")
     settings = config.model_dump(mode="json", exclude={"seed": True, "trainer": _IDLE})
-    settings["split"] = _fingerprint(path / "data")
+    settings |= folder.read_origins() | {"split": _fingerprint(path / "data")}
+    if rewards := settings["model"].get("rewards"):
+        settings["model"]["rewards"] = {name: reward for name, reward in rewards.items() if reward["weight"]}
     return _Finished(path, config.seed, settings, metrics)
 
 
@@ -109,20 +113,24 @@ def _choose_metrics(runs: Sequence[_Finished], wanted: Sequence[str]) -> list[st
     for name in wanted:
         if name not in known:
             raise unknown("metric", name, known)
-    tested = all(any(name.startswith("test/") for name in run.metrics) for run in runs)
-    return list(wanted) or [name for name in known if name.rpartition("/")[0] == ("test" if tested else "val")]
+    splits = {"test" if any(name.startswith("test/") for name in run.metrics) else "val" for run in runs}
+    overall = [name for name in known if name.rpartition("/")[0] in splits]
+    first = re.escape(overall[0].partition("/")[2])
+    controls = [
+        name for name in known if re.fullmatch(rf"{'' if 'test' in splits else 'val/'}control/[^/]+/{first}", name)
+    ]
+    return list(wanted) or overall + controls
 
 
 def _differences(values: Sequence[Any], key: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """The keys at which values differ. The options of a model or a plugin count only among the runs that use it."""
-    kinds: dict[Any, list[dict[str, Any]]] = {}
-    for value in (value for value in values if isinstance(value, dict)):
-        kinds.setdefault(value.get("name"), []).append(value)
-    if any(value != values[0] for value in values) and len(values) not in map(len, kinds.values()):
+    """The keys at which values differ. An option counts only among the models or plugins that have it."""
+    sections = [value for value in values if isinstance(value, dict)]
+    all_one_kind = len(sections) == len(values) and len({section.get("name") for section in sections}) == 1
+    if not all_one_kind and any(value != values[0] for value in values):
         yield key
-    for same in kinds.values():
-        for inner in dict.fromkeys(inner for value in same for inner in value):
-            yield from _differences([value.get(inner) for value in same], (*key, inner))
+    for inner in dict.fromkeys(inner for section in sections for inner in section if inner != "name"):
+        having = [section for section in sections if inner in section or "name" not in section]
+        yield from _differences([section.get(inner) for section in having], (*key, inner))
 
 
 def _summarise(runs: Sequence[_Finished], keys: Sequence[tuple[str, ...]], metrics: Sequence[str]) -> Group:
@@ -136,7 +144,10 @@ def _summarise(runs: Sequence[_Finished], keys: Sequence[tuple[str, ...]], metri
     columns = {
         name: [run.metrics[name] for run in runs] for name in metrics if all(name in run.metrics for run in runs)
     }
-    scores = {name: Score(fmean(each), stdev(each) if len(each) > 1 else None) for name, each in columns.items()}
+    scores = {
+        name: Score(float(np.mean(each)), float(np.std(each, ddof=1)) if len(each) > 1 else None)
+        for name, each in columns.items()
+    }
     return Group(settings, sorted(seeds), scores)
 
 

@@ -1,6 +1,7 @@
 """The run folder, which is complete in itself and can be moved."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from kgrl.extend.encoders import TextEncoder
 
 FORMAT = 1
-HEADER = ("format", "versions", "plugins")
+HEADER = ("format", "versions", "plugins", "code")
 """The keys of `config.yaml` that describe the run, and are not options."""
 DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
 
@@ -70,26 +71,45 @@ class RunFolder:
     def read_config(self) -> Config:
         return Config.parse({key: value for key, value in self._read_yaml().items() if key not in HEADER})
 
+    def read_origins(self) -> dict[str, Any]:
+        """The versions that made the run, and a hash of the code of each plugin that is not built in."""
+        values = self._read_yaml()
+        return {key: values.get(key, {}) for key in ("versions", "code")}
+
     def require_plugins(self) -> None:
-        """Say which plugin is missing, and where it came from. The run's dataset is not needed."""
+        """Say which plugins are missing, and where they came from. The run's dataset is not needed."""
         values = self._read_yaml()
         try:
             needed = [(*key.split("/", 1), source) for key, source in values.get("plugins", {}).items()]
-            missing = [(kind, name, source) for kind, name, source in needed if name not in registry.offers(kind)]
+            missing = [
+                f"{self.path} needs the {kind} {name!r}, which came from {source}. "
+                + (f"Pass --plugin {source}." if source.endswith(".py") else f"Install {source}.")
+                for kind, name, source in needed
+                if name not in registry.offers(kind)
+            ]
         except (*DAMAGE, AttributeError):
             raise UserError(f"{self.path / 'config.yaml'} is damaged: its list of plugins cannot be read.") from None
-        for kind, name, source in missing[:1]:
-            fix = f"Pass --plugin {source}" if str(source).endswith(".py") else f"Install {source}"
-            raise UserError(f"{self.path} needs the {kind} {name!r}, which came from {source}. {fix}.")
+        if missing:
+            raise UserError("\n".join(missing))
 
     def write_config(self, config: Config) -> None:
         with registry.recording() as used:
             config.model_options()
             needed = {f"{kind}/{name}": source.name for (kind, name), source in used.items()}
+            code = {
+                f"{kind}/{name}": registry.find(kind, name).code()
+                for (kind, name), source in used.items()
+                if source.name != "kgrl"
+            }
             if config.data.name in registry.available("dataset"):
                 registry.find("dataset", config.data.name)
+        if (self.path / "config.yaml").exists() and self.read_origins()["code"] != code:
+            logging.getLogger(__name__).warning("The code of a plugin has changed since this run began.")
         versions = {"kgrl": version("kgrl")} | {name: number for name, number in used.values() if number}
-        self._write("config.yaml", config.to_yaml(format=FORMAT, versions=versions, plugins=needed))
+        self._write("config.yaml", config.to_yaml(format=FORMAT, versions=versions, plugins=needed, code=code))
+
+    def forget_metrics(self) -> None:
+        (self.path / "metrics.json").unlink(missing_ok=True)
 
     def read_metrics(self) -> dict[str, float]:
         file = self.path / "metrics.json"

@@ -1,7 +1,6 @@
 """The graph encoders that a model asks for: trained as runs of their own in the cache, or taken from earlier runs."""
 
 import hashlib
-import inspect
 import logging
 import shutil
 from dataclasses import replace
@@ -106,8 +105,7 @@ def _fingerprint(config: Config, data: Dataset, encoder: str) -> str:
         config.model_options()
     about = options, sorted(used.items()), len(data.entities), len(data.relations), data.tasks
     digest = hashlib.sha256(repr(about).encode())
-    if file := getattr(inspect.getmodule(registry.find("encoder", encoder).load()), "__file__", None):
-        digest.update(Path(file).read_bytes())  # its author may be editing it
+    digest.update(registry.find("encoder", encoder).code().encode())
     for tensor in (*data.train, *data.valid):
         digest.update(tensor.numpy().tobytes() + b"|")
     return digest.hexdigest()[:20]

@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 
 def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
     """Read a dataset. A registered name wins over a file of that name, which `./name` reaches."""
+    from kgrl.data.dataset import Dataset
+
     name = source_name(data)
     source = find_source(name)
     if name in registry.offers("dataset") and Path(name).exists():
         logging.getLogger(__name__).warning("Using the dataset named %s. For the one here, pass ./%s.", name, name)
     chosen = source.options.parse(options, "data")
-    dataset: Dataset = source.load()(chosen)
+    if not isinstance(dataset := source.load()(chosen), Dataset):
+        raise UserError(f"The dataset {name!r} gave a {type(dataset).__name__}. Pass its rows to `build_dataset`.")
     if isinstance(chosen, DatasetOptions) and chosen.questions is not None:
         from kgrl.data.question_files import read_questions
 

@@ -50,6 +50,7 @@ def _train(
     if supervisor.finished(model):
         log.warning("This run has reached its limit or plateau. To train on, raise the limit or trainer.patience.")
     else:
+        folder.forget_metrics()  # they are about to be out of date
         trainer.fit(model, datamodule, ckpt_path=latest, weights_only=True)
     return trainer, supervisor
 

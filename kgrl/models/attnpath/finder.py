@@ -76,6 +76,5 @@ class Finder(nn.Module):
         agents, agent = self.agent[asked].unique(return_inverse=True)
         squares = torch.stack([self.policies[number].squared_weights() for number in agents.tolist()])
         l2 = self.options.l2 * self.factor[asked] * squares[agent] / 2
-        return (
-            l2 - (credit * walks.log_prob).sum(1) - self.options.entropy * walks.entropy + self.rewards.loss(episodes)
-        )
+        gain = (credit * walks.log_prob).sum(1) + self.options.entropy * walks.entropy
+        return l2 - gain + self.rewards.loss(episodes)

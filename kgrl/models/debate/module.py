@@ -131,9 +131,8 @@ class Debate(FactChecker):
         log_prob, entropy = (torch.stack(pair, 1).view_as(advantages) for pair in zip(pro, con, strict=True))
         earned = _by_agent(rewards).sum(3).mean((0, 1))
         self.track(pro_reward=earned[0], con_reward=earned[1], entropy=entropy.mean())
-        return self.rewards.loss(episodes) - (advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(
-            1
-        )
+        gain = (advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(1)
+        return self.rewards.loss(episodes) - gain
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
