@@ -17,7 +17,7 @@ import kgrl
 from kgrl.runs.config import TrainerOptions
 from kgrl.runs.trainer import build_trainer, quiet_lightning
 
-TRAINED, ANSWERED = 54, 167  # shijx12/TransferNet: questions a second, in batches of 128
+TRAINED, ANSWERED = 63, 160  # shijx12/TransferNet: questions a second, in batches of 128
 BATCH, WARM_UP, BATCHES, ASKED = 128, 4, 24, 2560
 
 
