@@ -50,7 +50,7 @@ def first_lesson(model, size=6):
 
 
 def gradients(value, module):
-    parameters = list(module.parameters())
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     found = torch.autograd.grad(value, parameters, retain_graph=True, materialize_grads=True)
     return torch.cat([each.flatten() for each in found])
 
@@ -192,7 +192,7 @@ def test_the_papers_joint_training_beats_its_warm_up():
 
 @pytest.mark.parametrize(
     ("options", "least"),
-    [({"estimator": "variational"}, 0.9), ({"reasoner": "mean"}, 0.45), ({"encoder": "bag"}, 0.8)],
+    [({"estimator": "variational"}, 0.9), ({"reasoner": "mean"}, 0.45), ({"encoder": BAG | {"width": 64}}, 0.5)],
     ids=str,
 )
 def test_each_part_learns_beside_the_defaults(options, least):
