@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.negatives import Negatives
+from kgrl.data.splitting import FEW, HELD_OUT_AT_MOST, HELD_OUT_SHARE
 from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
 from kgrl.graph.noise import fold, permutation
@@ -16,10 +17,7 @@ from kgrl.graph.noise import fold, permutation
 Row = tuple[str, str, str] | tuple[str, str, str, bool]
 """A fact as (head, relation, tail), and perhaps whether it is true."""
 
-HELD_OUT_SHARE = 0.1
-HELD_OUT_AT_MOST = 10_000
 _ATTEMPTS = 4  # at a false fact, for each end of a true one
-_FEW = 20
 
 log = logging.getLogger(__name__)
 
@@ -132,5 +130,5 @@ def _check_size(name: str, split: Split) -> None:
             f"No plausible false fact can be made for the {name} split: its relations already join nearly all "
             "their heads to all their tails. Add facts, or give false ones in a label column."
         )
-    if min(true, false) < _FEW:
+    if min(true, false) < FEW:
         log.warning("The %s split has only %d true and %d false facts, so its scores mean little.", name, true, false)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kgrl.data.splitting import FEW, HELD_OUT_AT_MOST, HELD_OUT_SHARE
 from kgrl.data.words import words
 from kgrl.errors import UserError
 from kgrl.graph import Names
@@ -17,8 +18,6 @@ MAX_LENGTH = 1000
 """The most characters in a question."""
 BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])+)\]")
 
-_HELD_OUT_SHARE, _HELD_OUT_AT_MOST = 0.1, 10_000
-_FEW = 20
 _LINES_SHOWN = 20
 
 log = logging.getLogger(__name__)
@@ -98,14 +97,14 @@ def build_questions(
         by_wording.setdefault(_wording(question), []).append(question)
     groups = [by_wording[key] for key in sorted(by_wording, key=_shuffler(seed, "split"))]
 
-    size = min(max(round(_HELD_OUT_SHARE * len(groups)), 1), _HELD_OUT_AT_MOST)
+    size = min(max(round(HELD_OUT_SHARE * len(groups)), 1), HELD_OUT_AT_MOST)
     for name, split in zip(("validation", "test"), held_out, strict=True):
         if not split:
             split += [question for group in groups[:size] for question in group]
             groups = groups[size:]
         if not groups:
             raise UserError("There are too few questions. Training, validation and test each need different ones.")
-        if len(split) < _FEW:
+        if len(split) < FEW:
             log.warning("The %s split has only %d questions, so its scores mean little.", name, len(split))
 
     kept, order = [question for group in groups for question in group], _shuffler(seed, "labels")

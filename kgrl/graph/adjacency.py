@@ -105,8 +105,7 @@ class Graph:
         """All that joins `a[i]` and `b[i]`, as the `i` and the triple of each link, in either direction."""
         degree_a, degree_b = self.ptr[a + 1] - self.ptr[a], self.ptr[b + 1] - self.ptr[b]
         near, far = a.where(degree_a <= degree_b, b), b.where(degree_a <= degree_b, a)
-        rows = Segments.of(degree_a.minimum(degree_b))
-        edges = rows.count_from(self.ptr[near])
+        rows, edges = Segments.spanning(self.ptr, near)
         joins = self.target[edges] == rows.spread(far)
         return rows.row[joins], self.triples(edges[joins])
 

@@ -61,8 +61,7 @@ class Environment:
     def exits(self, query: Tensor, node: Tensor) -> Tensor:
         """The relations by which each walker can leave: a [walker, 2 * relations] mask."""
         graph = self.graph
-        rows = Segments.of(graph.fan_ptr[node + 1] - graph.fan_ptr[node])
-        fan = rows.count_from(graph.fan_ptr[node])
+        rows, fan = Segments.spanning(graph.fan_ptr, node)
         first, end = graph.fans[fan], graph.fans[fan + 1]
         visible = self._hidden_among(rows.spread(query), first, end)[1] < end - first
         return visible.new_zeros(len(node), graph.stay).index_put_((rows.row, graph.relation[first]), visible)

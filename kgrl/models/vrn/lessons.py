@@ -32,28 +32,28 @@ class Lessons:
         answerable, texts = self.answers.ptr.diff() > 0, candidates.questions
         if candidates.everyone:  # every answer is within reach of some entity
             none = torch.zeros(len(texts.ptr), dtype=torch.long)
-            self.routes, self.usable = Routes(none, none[:0], none[:0]), answerable
+            self.routes, usable = Routes(none, none[:0], none[:0]), answerable
         else:
             given = texts.spread(self.topics)
             topics = candidates.first.where((given < 0) | (given == candidates.first), -1)
             self.routes = find_routes(graph, texts, topics, self.answers, self.entities, hops)
-            self.usable = self.routes.ptr[texts.ptr].diff() > 0
+            usable = self.routes.ptr[texts.ptr].diff() > 0
 
         named = texts.ptr.diff() > 0
         for problem, rows in (
             ("name no entity of the graph", answerable & ~named),
             (
                 f"have no answer within {hops} hops (model.hops) of an entity that they name",
-                answerable & named & ~self.usable,
+                answerable & named & ~usable,
             ),
         ):
             report(
                 [questions[row] for row in rows.nonzero()[:, 0].tolist()],
                 f"are left out of training, as they {problem}",
             )
-        if not self.usable.any():
+        if not usable.any():
             raise UserError(f"No training question names an entity that is within {hops} hops of one of its answers.")
-        self.pools = {False: self.usable, True: self.usable & (self.topics >= 0)}
+        self.pools = {False: usable, True: usable & (self.topics >= 0)}
 
     def select(self, rows: Tensor, keys: Tensor, labelled: bool) -> Lesson:
         """A row that is of no use, or that should be `labelled` and is not, gives its place to a random one."""
