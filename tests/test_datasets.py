@@ -190,3 +190,17 @@ def test_a_failed_download_says_where_to_put_the_file_and_keeps_nothing(server, 
     with pytest.raises(UserError, match=r"\$KGRL_DATA/set/facts.txt"):
         locate("set/facts.txt", f"{server}/{file}", "0" * 64)
     assert not Path(os.environ["KGRL_CACHE"], "set/facts.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "answered"),
+    [
+        ("commonsenseqa", (8500, 1221, 1241), True),
+        ("commonsenseqa-official", (9741, 1221, 1140), False),
+        ("openbookqa", (4957, 500, 500), True),
+    ],
+)
+def test_multiple_choice_benchmarks_have_their_published_sizes(local_only, write, name, sizes, answered):
+    choices = kgrl.load_data(name, conceptnet=str(write("small.tsv", "IsA\tcat\tanimal\n"))).choices
+    assert (len(choices.valid), len(choices.test), choices.test[0].answer >= 0) == (*sizes[1:], answered)
+    assert sizes[0] - 10 < len(choices.train) <= sizes[0]  # a few repeat a held-out question

@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shlex
 import shutil
@@ -36,6 +37,9 @@ def test_the_commands_run(page, cli, write, trained, world):
         csv.writer(file).writerows(facts)
     names = world.entities.ids
     write("qa.tsv", "".join(f"{q.text}\t{'|'.join(names[a] for a in q.answers)}\n" for q in world.questions.train))
+    for file, split in (("quiz.jsonl", world.choices.train), ("new.jsonl", world.choices.test[:3])):
+        rows = ({"question": q.text, "choices": q.choices, "answer": q.choices[q.answer]} for q in split)
+        write(file, "\n".join(map(json.dumps, rows)))
     write("doubtful.csv", "Italy,borders,Spain\n")
     write("arrive.py", examples("docs/plugins.md", "python")[0])
     shutil.copytree(trained.path, "runs/demo")
@@ -43,7 +47,9 @@ def test_the_commands_run(page, cli, write, trained, world):
         program, *arguments = shlex.split(line, comments=True)
         if program == "kgrl":
             if arguments[0] == "fit":
-                arguments += ["--print-config"] if re.search("wn18rr|umls", line) else ["--max-batches", 4]
+                arguments += (
+                    ["--print-config"] if re.search("wn18rr|umls|commonsenseqa", line) else ["--max-batches", 4]
+                )
             result = cli(*arguments)
             assert result.status == 0 and result.out + result.err, (line, result.err)
 

@@ -14,6 +14,7 @@ from kgrl.extend import registry
 from kgrl.models import chunks
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
+from kgrl.models.choosing import Chooser
 from kgrl.runs.catalogue import options_of
 from kgrl.runs.config import merge
 from kgrl.runs.request import configure
@@ -34,6 +35,12 @@ CASES = {
     "embedding": Case(200, "mrr", 0.2, {"encoder": {"name": "conve", "width": 20, "channels": 2}, "negatives": 16}),
     "debate": Case(
         400, "roc_auc", 0.08, {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4}
+    ),
+    "kagnet": Case(
+        150,
+        "accuracy",
+        0.02,
+        {"graph_encoder": {"epochs": 1, "width": 8}, "encoder": {"width": 16}, "tune": 1.5, "grounding": {"paths": 4}},
     ),
     "vrn": Case(100, "hits@1", 0.8, {"estimator": "variational", "width": 8, "encoder": {"width": 16}}),
 }
@@ -67,6 +74,8 @@ def weights(path, checkpoint):
 
 
 def probability_of_the_euro(run):
+    if isinstance(run.model, Chooser):
+        return run.ask("what is the currency of Italy", ["Euro", "Yen"]).answers[0].probability
     if isinstance(run.model, QuestionAnswerer):
         return run.ask("what is the currency of [Italy]").answers[0].probability
     return run.check("Italy", "currency", "Euro").probability

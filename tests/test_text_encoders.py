@@ -7,7 +7,7 @@ import torch
 
 import kgrl
 from kgrl import UserError
-from kgrl.data.words import MASK
+from kgrl.data.words import BREAK, MASK
 from kgrl.extend import check_encoder, registry
 from kgrl.extend.choices import EncoderChoice
 from kgrl.extend.encoders import TextEncoder, build_text_encoder
@@ -41,6 +41,16 @@ def test_the_lstm_matches_torchs_packed_one(world):
     (word, stem), encoded = tokens[0][tokens[0, :, 0] >= 0].T, encoder(tokens)
     x = encoder.word_vectors[word] + encoder.stem_vectors[stem]
     torch.testing.assert_close(encoded.tokens[0, : len(x)], both(x)[0] + x.repeat(1, 2))
+
+
+@pytest.mark.parametrize("pooling", ["mean", "first"])
+def test_the_transformer_gives_what_its_model_gives_for_texts_and_pairs_alone(world, pooling):
+    build(world, "transformer")
+    encoder, texts = build(world, "transformer", pooling=pooling).eval(), [["yes"]] * 30 + [["is it " * 20, "no"]]
+    found = encoder.sentence_vectors(encoder.tokenise([f" {BREAK} ".join(parts) for parts in texts]))
+    for row in (0, -1):
+        tokens = encoder.model(**encoder.tokenizer(*texts[row], return_tensors="pt")).last_hidden_state[0]
+        torch.testing.assert_close(found[row], tokens.mean(0) if pooling == "mean" else tokens[0], atol=1e-4, rtol=0)
 
 
 def test_a_transformer_from_a_folder_is_fine_tuned_gently_or_frozen_and_kept(world):

@@ -14,28 +14,31 @@ from kgrl_cli.output import print_answers
 
 def ask(
     run: RunPath,
-    question: Annotated[list[str] | None, Argument(metavar="[QUESTION]", help="It must name an entity.")] = None,
+    question: Annotated[list[str] | None, Argument(metavar="[QUESTION]", help="Quotes are optional.")] = None,
+    choice: Annotated[list[str] | None, Option(metavar="TEXT", help="An answer to choose among. Repeatable.")] = None,
     file: Annotated[Path | None, Option(metavar="PATH", help="Answer each row of a file.")] = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
-    """Answer a question, and show the chain of facts to each answer. With none, read one from each line of input."""
-    if question and file:
+    """Answer a question, and show the facts behind each answer. With none, read one from each line of input."""
+    if file and (question or choice):
         raise kgrl.UserError("Give either a question or --file.")
     opened = kgrl.load(run, checkpoint)
     if file:
         print_answers(opened.ask_file(file, encoding=encoding or "utf-8"), json)
     elif question:
-        print_answers([opened.ask(" ".join(question))], json)
+        print_answers([opened.ask(" ".join(question), choice)], json)
     else:
-        opened.ask_many([])  # a model that takes no questions says so before anything is typed
+        opened.ask_many(
+            [("", choice) if choice else ""]
+        )  # a model that takes no such questions says so before anything is typed
         if sys.stdin.isatty():
             print("Type a question, or Ctrl-D to stop.", file=sys.stderr)
         for line in _typed(encoding):
             if line.strip():
-                print_answers(opened.ask_many([line.strip()]), json)
+                print_answers(opened.ask_many([(line, choice) if choice else line.strip()]), json)
                 print(end="" if json else "\n", flush=True)
 
 

@@ -6,12 +6,16 @@ from typing import Annotated
 from typer import Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Json, Plugins, RunPath
-from kgrl_cli.output import print_json, print_metrics, print_note
+from kgrl_cli.arguments import Checkpoint, Encoding, Json, Plugins, RunPath
+from kgrl_cli.output import print_answers, print_json, print_metrics, print_note
 
 
 def test(
     run: RunPath,
+    data: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="Other multiple-choice questions: a dataset, file or folder.")
+    ] = None,
+    encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     accelerator: Annotated[
         str, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA card if there is one.")
@@ -20,14 +24,19 @@ def test(
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
-    """Score a run on its test split, beside its controls."""
+    """Score a run on its test split, beside its controls. Questions that have no answers get predictions."""
     from kgrl.runs.launch import is_first_rank
 
     opened = kgrl.load(run, checkpoint)
-    metrics = opened.test(accelerator=accelerator, devices=devices)
-    if is_first_rank() and json:
+    metrics = opened.test(data, accelerator=accelerator, devices=devices, encoding=encoding or "utf-8")
+    note = opened.note if data is None else ""
+    if not is_first_rank():
+        return
+    if not metrics:
+        print_answers(opened.predict(data, encoding=encoding or "utf-8"), json)
+    elif json:
         print_json(metrics)
-        if opened.note:
-            print_note(opened.note, sys.stderr)
-    elif is_first_rank():
-        print_metrics(metrics, opened.note)
+        if note:
+            print_note(note, sys.stderr)
+    else:
+        print_metrics(metrics, note)

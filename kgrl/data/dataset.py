@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgrl.data.choices import Choices
 from kgrl.data.questions import Questions
 from kgrl.data.tables import canonical
 from kgrl.errors import UserError
@@ -43,6 +44,8 @@ class Dataset:
     """The relations that are asked about, if the data lists candidates for a few. Otherwise all are."""
     questions: Questions | None = None
     """Questions that the graph answers, with splits of their own."""
+    choices: Choices | None = None
+    """Multiple-choice questions, with splits of their own."""
     folder: Path | None = None
     """The folder in a run that it was read from, where an encoder finds the files that it kept."""
 
@@ -97,6 +100,8 @@ class Dataset:
         np.savez(folder / "splits.npz", allow_pickle=False, **about, **rows)
         if self.questions:
             self.questions.save(folder / "questions.json")
+        if self.choices:
+            self.choices.save(folder / "choices.json")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -107,7 +112,8 @@ class Dataset:
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
             given, tasks = (tuple(arrays[name].tolist()) for name in ("given", "tasks"))
         questions = Questions.load(file) if (file := folder / "questions.json").exists() else None
-        return cls(entities, relations, train, valid, test, given, tasks, questions, folder)
+        choices = Choices.load(file) if (file := folder / "choices.json").exists() else None
+        return cls(entities, relations, train, valid, test, given, tasks, questions, choices, folder)
 
 
 def look_up(names: Names, name: str) -> int:

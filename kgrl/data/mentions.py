@@ -41,9 +41,8 @@ class NameFinder:
     def __init__(self, names: Names, common: Collection[str] = ()) -> None:
         self.names, self.common = names, common
         self.bearers: dict[str, dict[int, str]] = {}  # letters -> entity -> its spelling
-        for id_, spelling in [*zip(names.ids, names.ids, strict=True), *names.labels.items()]:
-            for form in {spelling, _QUALIFIER.sub("", spelling)}:
-                self.bearers.setdefault("".join(words(form)), {})[names.numbers[id_]] = spelling
+        for entity, form, spelling in spellings(names):
+            self.bearers.setdefault("".join(words(form)), {})[entity] = spelling
         self.bearers.pop("", None)
         self.longest = max(map(len, self.bearers), default=0)
 
@@ -123,6 +122,13 @@ class NameFinder:
             for end in _ends(name, len(name)):
                 names.setdefault(end, []).append(name)
         return names
+
+
+def spellings(names: Names) -> Iterator[tuple[int, str, str]]:
+    """Each entity with a form of its id or label, whole or with no final qualifier, and then that id or label."""
+    for id_, spelling in [*zip(names.ids, names.ids, strict=True), *names.labels.items()]:
+        for form in {spelling, _QUALIFIER.sub("", spelling)}:
+            yield names.numbers[id_], form, spelling
 
 
 def _ends(letters: str, length: int) -> tuple[tuple[int, str], tuple[int, str]]:

@@ -8,7 +8,6 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from kgrl.data.dataset import Dataset, Split
-from kgrl.data.questions import Questions
 from kgrl.data.sharding import TrainingStream, evaluation_shard
 from kgrl.graph.noise import fold, permutation
 
@@ -94,20 +93,20 @@ class FactDataModule(DataModule):
 class QuestionDataModule(DataModule):
     """A batch holds the numbers of questions, so that a model prepares each question once.
 
-    In a test, the paraphrased questions are numbered after the others.
+    `sizes` counts the training, validation and test questions.
     """
 
     def __init__(
-        self, questions: Questions, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None
+        self, sizes: tuple[int, int, int], batch_size: int = 64, seed: int = 0, valid_rows: int | None = None
     ) -> None:
-        super().__init__(TrainingStream(len(questions.train), batch_size, seed, QuestionBatch), valid_rows)
-        self.questions = questions
+        super().__init__(TrainingStream(sizes[0], batch_size, seed, QuestionBatch), valid_rows)
+        self.sizes = sizes
 
     def val_dataloader(self) -> "_Batches":
-        return _Batches(self._shard(permutation(len(self.questions.valid), 0)[: self._valid_limit()]))
+        return _Batches(self._shard(permutation(self.sizes[1], 0)[: self._valid_limit()]))
 
     def test_dataloader(self) -> "_Batches":
-        return _Batches(self._shard(torch.arange(len(self.questions.test) + len(self.questions.paraphrased))))
+        return _Batches(self._shard(torch.arange(self.sizes[2])))
 
 
 class _Batches:

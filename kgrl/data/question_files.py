@@ -11,23 +11,29 @@ from kgrl.graph import Names
 
 _QUESTION: Columns = {"question": ("questions", "query", "text", "q")}
 _ANSWERS: Columns = {"answers": ("answer", "answer(s)", "a")}
-_JSON = (".jsonl", ".ndjson", ".json")
+JSON = (".jsonl", ".ndjson", ".json")
 
 
 def read_questions(path: Path, entities: Names, encoding: str = "utf-8", seed: int = 0) -> Questions:
     """One file of questions and answers, or a folder of train, valid and test files."""
-    files = [split_file(path, stems, _JSON) for stems in SPLITS.values()] if path.is_dir() else [path]
-    if files[0] is None:
-        raise UserError(f"{path} holds no train.txt, train.tsv, train.csv or train.jsonl.")
+    files = split_files(path)
     splits = [merge_rows(_by_id(read_question_rows(f, entities, encoding), entities)) if f else [] for f in files]
     if not any(entities.get(answer) is not None for row in splits[0] for answer in row.answers):
         raise error_at(
-            files[0],
+            Path(splits[0][0].file),
             splits[0][0].line,
             f"{splits[0][0].answers[0]!r} is not an entity of the graph, and neither is any other answer. Each row "
             "needs a question, then its answers as the graph spells them, with | between them.",
         )
     return build_questions(entities, *splits, seed=seed)
+
+
+def split_files(path: Path) -> list[Path | None]:
+    """The training, validation and test files of a folder. A file alone is for training."""
+    files = [split_file(path, stems, JSON) for stems in SPLITS.values()] if path.is_dir() else [path, None, None]
+    if files[0] is None:
+        raise UserError(f"{path} holds no train.txt, train.tsv, train.csv or train.jsonl.")
+    return files
 
 
 def read_question_rows(path: Path, entities: Names, encoding: str = "utf-8") -> list[QuestionRow]:
@@ -70,7 +76,7 @@ def _by_id(rows: list[QuestionRow], entities: Names) -> list[QuestionRow]:
 
 def _read(path: Path, encoding: str, answered: bool) -> list[tuple[int, str, Any]]:
     """Each row's line, question and answers."""
-    if path.suffix.lower() not in _JSON:
+    if path.suffix.lower() not in JSON:
         required, optional = ({**_QUESTION, **_ANSWERS}, {}) if answered else (_QUESTION, _ANSWERS)
         if not answered and path.suffix.lower() == ".csv":  # with no header, a comma may belong to the question
             optional = {}

@@ -1,15 +1,14 @@
 """Questions whose answers are entities: numbering, splitting, and their form on disk."""
 
-import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from kgrl.data.splitting import FEW, HELD_OUT_AT_MOST, HELD_OUT_SHARE
+from kgrl.data.splitting import shuffler, split_by_wording
 from kgrl.data.words import words
 from kgrl.errors import UserError
 from kgrl.graph import Names
@@ -88,30 +87,12 @@ def build_questions(
     """
     numbered = [_number(rows, entities) for rows in (merge_rows(train), valid, test, paraphrased)]
     report([q for split in numbered[:3] for q in split if q.unknown], "have an answer that is not in the graph")
-    pool, *held_out, reworded = numbered
-
-    tested = set(map(_wording, held_out[1]))
-    held_out[0] = _without(held_out[0], tested, "validation")
-    by_wording: dict[str, list[Question]] = {}
-    for question in _without(pool, tested | set(map(_wording, held_out[0])), "training"):
-        by_wording.setdefault(_wording(question), []).append(question)
-    groups = [by_wording[key] for key in sorted(by_wording, key=_shuffler(seed, "split"))]
-
-    size = min(max(round(HELD_OUT_SHARE * len(groups)), 1), HELD_OUT_AT_MOST)
-    for name, split in zip(("validation", "test"), held_out, strict=True):
-        if not split:
-            split += [question for group in groups[:size] for question in group]
-            groups = groups[size:]
-        if not groups:
-            raise UserError("There are too few questions. Training, validation and test each need different ones.")
-        if len(split) < FEW:
-            log.warning("The %s split has only %d questions, so its scores mean little.", name, len(split))
-
-    kept, order = [question for group in groups for question in group], _shuffler(seed, "labels")
+    kept, *held_out = split_by_wording(numbered[0], numbered[1], numbered[2], _wording, seed)
+    order = shuffler(seed, "labels")
     kept.sort(key=lambda question: order(question.text))
     labels = round(labelled * len(kept))
     kept[labels:] = [question._replace(topic=-1) for question in kept[labels:]]
-    return Questions(kept, held_out[0], held_out[1], reworded, note)
+    return Questions(kept, held_out[0], held_out[1], numbered[3], note)
 
 
 def take_brackets(text: str, entities: Names) -> tuple[str, int]:
@@ -161,15 +142,3 @@ def _number(rows: Iterable[QuestionRow], entities: Names) -> list[Question]:
 
 def _wording(question: Question) -> str:
     return " ".join(words(question.text))
-
-
-def _without(questions: list[Question], later: set[str], split: str) -> list[Question]:
-    kept = [question for question in questions if _wording(question) not in later] if later else questions
-    if dropped := len(questions) - len(kept):
-        log.warning("%d %s question(s) are also in a later split, and are left out of %s.", dropped, split, split)
-    return kept
-
-
-def _shuffler(seed: int, purpose: str) -> Callable[[str], bytes]:
-    """A sort key that puts texts in an order which the seed decides."""
-    return lambda text: hashlib.sha256(f"{seed} {purpose} {text}".encode()).digest()

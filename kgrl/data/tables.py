@@ -59,6 +59,11 @@ def canonical(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
+def tidy(typed: str) -> str:
+    """Bytes that were not text arrive from a terminal as surrogates, which no tokeniser takes."""
+    return canonical(typed.encode(errors="replace").decode())
+
+
 def read_table(
     path: Path,
     required: Columns,

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 MASK = "\ue000"
 """A word that stands for a hidden name. It is a private character, so no language uses it."""
+BREAK = "\ue001"
+"""Parts two texts that are encoded as one. It is no word."""
 
 # In Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean, a name need not end at a space: each letter is a word.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 if TYPE_CHECKING:
     from kgrl.data.dataset import Dataset
@@ -62,7 +62,8 @@ class Step(Fact):
 class Evidence:
     side: Literal["for", "against"]
     weight: float
-    """In log-odds. Above zero it speaks for the fact, whichever side brought it up."""
+    """In log-odds. Above zero it speaks for the fact, whichever side brought it up. For a choice among several, it is
+    the path's share of the attention."""
     path: tuple[Step, ...]
     rule: str | None = None
     """The learnt rule that the path matches, if the model has rules."""
@@ -128,6 +129,49 @@ class Reply(Record):
     """The whole set, likeliest first. Each probability takes the topic as given."""
     note: str | None
     """Why the answers deserve little trust."""
+
+
+@dataclass(frozen=True, slots=True)
+class ConceptPair:
+    """An entity that the question mentions, and one that a choice does."""
+
+    question: str
+    choice: str
+    question_label: str
+    choice_label: str
+    weight: float
+    """Its share of the attention on that choice's pairs."""
+
+
+class Reasons(NamedTuple):
+    pairs: tuple[ConceptPair, ...]
+    evidence: tuple[Evidence, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RatedChoice:
+    answer: str
+    place: int
+    """Among the choices as they were given, from 0."""
+    probability: float
+    pairs: tuple[ConceptPair, ...]
+    evidence: tuple[Evidence, ...]
+    note: str | None
+    """That there is no evidence, if there is none."""
+
+    @classmethod
+    def of(cls, text: str, place: int, probability: float, reasons: Reasons) -> Self:
+        note = None if reasons.evidence else "no evidence: scored from its text"
+        return cls(text, place, probability, *reasons, note)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision(Record):
+    query: str
+    answers: tuple[RatedChoice, ...]
+    """Every choice, likeliest first."""
+    id: str | None
+    """As in the question's file."""
 
 
 @dataclass(frozen=True, slots=True)

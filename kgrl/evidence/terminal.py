@@ -6,7 +6,18 @@ from itertools import groupby
 
 from rich.text import Text
 
-from kgrl.evidence.records import Completion, Evidence, Fact, Reply, Rule, Step, Unanswered, UnansweredQuestion, Verdict
+from kgrl.evidence.records import (
+    Completion,
+    Decision,
+    Evidence,
+    Fact,
+    Reply,
+    Rule,
+    Step,
+    Unanswered,
+    UnansweredQuestion,
+    Verdict,
+)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # with those that reorder text
 _COLOURS = {"for": "green", "against": "red"}
@@ -16,12 +27,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def render(answer: Verdict | Completion | Reply | Unanswered | UnansweredQuestion) -> Text:
+def render(answer: Verdict | Completion | Reply | Decision | Unanswered | UnansweredQuestion) -> Text:
     if isinstance(answer, Unanswered | UnansweredQuestion):
         asked = f"{answer.head} {answer.relation} {answer.tail}" if isinstance(answer, Unanswered) else answer.query
         return Text.assemble((printable(asked), "bold"), "\n", (printable(answer.error), "yellow"))
-    if isinstance(answer, Reply):
-        return Text("\n").join(_reply(answer))
+    if isinstance(answer, Reply | Decision):
+        return Text("\n").join(_reply(answer) if isinstance(answer, Reply) else _decision(answer))
     return Text("\n").join(_verdict(answer) if isinstance(answer, Verdict) else _completion(answer))
 
 
@@ -66,6 +77,25 @@ def _reply(reply: Reply) -> Iterator[Text]:
     for answer in reply.answers:
         yield Text.assemble(f"{answer.probability:.3f}  ", _name(answer.label, answer.answer), style="bold")
         yield from (Text.assemble("       ", _path(each.path)) for each in answer.evidence)
+
+
+def _decision(decision: Decision) -> Iterator[Text]:
+    yield Text(printable(decision.query), "bold")
+    for choice in decision.answers:
+        yield Text(f"{choice.probability:.3f}  {printable(choice.answer)}", "bold")
+        if choice.note:
+            yield Text(f"       {choice.note}", "dim")
+        for pair in choice.pairs:
+            names = _name(pair.question_label, pair.question), " ~ ", _name(pair.choice_label, pair.choice)
+            yield Text.assemble(f"       {pair.weight:4.0%}  ", *names)
+            for each in choice.evidence:
+                if _ends(each.path) == (pair.question, pair.choice):
+                    yield Text.assemble((f"             {each.weight:4.0%}  ", "dim"), _path(each.path))
+
+
+def _ends(steps: Sequence[Step]) -> tuple[str, str]:
+    first, last = steps[0], steps[-1]
+    return first.head if first.forward else first.tail, last.tail if last.forward else last.head
 
 
 def _fact(fact: Fact) -> Text:

@@ -12,6 +12,7 @@ from kgrl.options import Options
 
 if TYPE_CHECKING:
     from kgrl.data.building import build_dataset
+    from kgrl.data.choices import MultipleChoice, build_choices
     from kgrl.data.dataset import Dataset
     from kgrl.data.download import locate
     from kgrl.data.questions import QuestionRow, build_questions
@@ -28,11 +29,13 @@ __all__ = [
     "Episodes",
     "Graph",
     "GraphEncoder",
+    "MultipleChoice",
     "Options",
     "Plugin",
     "QuestionRow",
     "RewardShaper",
     "TextEncoder",
+    "build_choices",
     "build_dataset",
     "build_questions",
     "check_dataset",
@@ -47,6 +50,7 @@ __all__ = [
 
 _HOMES = {
     "data.building": ("build_dataset",),
+    "data.choices": ("MultipleChoice", "build_choices"),
     "data.dataset": ("Dataset",),
     "data.download": ("locate",),
     "data.questions": ("QuestionRow", "build_questions"),

@@ -37,7 +37,7 @@ def check_dataset(name: str, **options: Any) -> None:
     same = all(
         torch.equal(a, b) for split in data.splits for a, b in zip(data.splits[split], again.splits[split], strict=True)
     )
-    same &= (data.entities.ids, data.questions) == (again.entities.ids, again.questions)
+    same &= (data.entities.ids, data.questions, data.choices) == (again.entities.ids, again.questions, again.choices)
     _require(same, "Two loads with the same options differ. Draw from a generator that `split_seed` seeds.")
     _require(all(isinstance(each, str) for each in (*data.entities.ids, *data.relations.ids)), "Names must be text.")
     held_out = torch.cat([data.valid.true, data.test.true])

@@ -25,6 +25,8 @@ class GraphEncoder(nn.Module):
 
     bounded: ClassVar[bool] = False
     """Scores cannot grow far apart, so a softmax over them needs a temperature."""
+    translates: ClassVar[bool] = False
+    """A relation's vector points from the vectors of its heads towards those of its tails."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__()

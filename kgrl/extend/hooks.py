@@ -55,7 +55,10 @@ def describe(error: Exception) -> str:
 
 @hookspec
 def kgrl_datasets() -> Iterable[Plugin]:
-    """Datasets: `factory(options)` gives a `kgrl.data.dataset.Dataset`."""
+    """Datasets: `factory(options)` gives a `kgrl.data.dataset.Dataset`.
+
+    If there is a `factory.choices(options)`, it gives the multiple-choice questions without reading the graph.
+    """
     return ()
 
 

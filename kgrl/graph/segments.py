@@ -21,7 +21,7 @@ class Segments(NamedTuple):
 
     @classmethod
     def of(cls, sizes: Tensor) -> Self:
-        return cls(F.pad(sizes.cumsum(0), (1, 0)), torch.repeat_interleave(sizes))
+        return cls(ptr_of(sizes), torch.repeat_interleave(sizes))
 
     @classmethod
     def spanning(cls, ptr: Tensor, rows: Tensor) -> tuple[Self, Tensor]:
@@ -81,6 +81,26 @@ def log_sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
     return total.clamp(min=0.5).log() + top  # a group's largest value alone gives 1
 
 
+def first_best(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """The place of the first largest value in each group."""
+    top = values.new_full((groups,), -torch.inf).scatter_reduce_(0, group, values, "amax")
+    best = (values >= top.index_select(0, group)).nonzero()[:, 0]
+    return best.new_zeros(groups).scatter_reduce_(0, group[best], best, "amin", include_self=False)
+
+
+def ranks(values: Tensor, group: Tensor) -> Tensor:
+    """How many values of its group come before each, from the largest down."""
+    order = values.argsort(descending=True, stable=True)
+    group, by_group = group[order].sort(stable=True)
+    places = torch.arange(len(order), device=order.device) - torch.searchsorted(group, group)
+    return torch.empty_like(order).scatter_(0, order[by_group], places)
+
+
+def ptr_of(sizes: Tensor) -> Tensor:
+    """Where each of some rows starts, and where the last one ends."""
+    return F.pad(sizes.cumsum(0), (1, 0))
+
+
 def distinct(keys: Tensor, bound: int) -> tuple[Tensor, Tensor]:
     """`keys.unique(return_inverse=True)` for keys below a bound. Where they are dense, a table beats sorting."""
     if bound > _TABLE_WASTE * len(keys):
@@ -105,7 +125,7 @@ class _SampledDot(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         queries, table, index, ptr, row = ctx.saved_tensors
         order = index.int().argsort(stable=True)
-        table_ptr = F.pad(index.bincount(minlength=len(table)).cumsum(0), (1, 0))
+        table_ptr = ptr_of(index.bincount(minlength=len(table)))
         return (
             _weighted_sums(table, index, ptr, grad),
             _weighted_sums(queries, row.index_select(0, order), table_ptr, grad.index_select(0, order)),

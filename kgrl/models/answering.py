@@ -13,7 +13,7 @@ from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import Mention, NameFinder
 from kgrl.data.module import QuestionDataModule
 from kgrl.data.questions import MAX_LENGTH, Question, take_brackets
-from kgrl.data.tables import canonical
+from kgrl.data.tables import tidy
 from kgrl.data.words import MASK, words
 from kgrl.errors import UserError
 from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuestion
@@ -78,7 +78,8 @@ class QuestionAnswerer(Model):
         return sorted(found, key=lambda mention: mention.entity != topic)[:_MENTIONS]
 
     def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> QuestionDataModule:
-        return QuestionDataModule(self.questions, batch_size, seed, valid_rows)
+        sizes = len(self.questions.train), len(self.questions.valid), len(self._tested)
+        return QuestionDataModule(sizes, batch_size, seed, valid_rows)
 
     def ask(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
         """Answer each question. A name in square brackets is taken for its topic entity."""
@@ -185,8 +186,7 @@ class QuestionAnswerer(Model):
 
 
 def _clean(query: str) -> str:
-    """Bytes that were not text arrive as surrogates, which no tokeniser takes."""
-    return canonical(query.encode(errors="replace").decode()).replace(MASK, " ") if len(query) <= MAX_LENGTH else ""
+    return tidy(query).replace(MASK, " ") if len(query) <= MAX_LENGTH else ""
 
 
 def _answers(data: Dataset, found: Readings) -> Iterator[tuple[Answer, ...]]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Never, TypeVar
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,3 +36,8 @@ def map_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
             return list(pool.map(work, items))
     finally:
         torch.set_num_threads(threads)
+
+
+def progress(title: str, total: int) -> "tqdm[Never]":
+    """A bar on a terminal, for work that turns out to be slow."""
+    return tqdm(desc=title, total=total, delay=1, leave=False, dynamic_ncols=True, disable=None)

@@ -98,11 +98,12 @@ def _fingerprint(folder: Path) -> str:
         with np.load(folder / "splits.npz", allow_pickle=False) as arrays:
             for split in ("train", "valid", "test"):
                 digest.update(arrays[split].tobytes() + b"|")
-        if (file := folder / "questions.json").exists():
-            questions = json.loads(file.read_bytes())
-            digest.update(
-                repr([[each[:2] for each in questions[split]] for split in ("train", "valid", "test")]).encode()
-            )
+        for file, fields in ((folder / "questions.json", 2), (folder / "choices.json", 3)):
+            if file.exists():
+                saved = json.loads(file.read_bytes())
+                digest.update(
+                    repr([[q[:fields] for q in saved[split]] for split in ("train", "valid", "test")]).encode()
+                )
     except DAMAGE as error:
         raise UserError(f"{folder} is damaged: {error}") from None
     return digest.hexdigest()[:6]

@@ -7,14 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from filelock import FileLock
+from torch import Tensor
 
-from kgrl.data.dataset import Dataset
+from kgrl.data.caching import lock_cached
+from kgrl.data.dataset import Dataset, Split
 from kgrl.data.download import cache_folder
 from kgrl.errors import UserError
 from kgrl.extend import registry
 from kgrl.extend.choices import EncoderChoice, Pretrained, prerequisites
 from kgrl.extend.encoders import GraphEncoder
+from kgrl.graph.noise import permutation
 from kgrl.runs.config import Choice, Config, TrainerOptions, merge
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.run import build_model, load
@@ -23,6 +25,7 @@ from kgrl.runs.stages import train_and_finalise
 _TEACHER = "embedding"  # the registered model that trains an encoder
 _BATCHES_IN_EPOCH, _BATCH_SIZES = 24, (64, 4096)
 _NEGATIVES = 64
+_STAND_INS = 200
 
 log = logging.getLogger(__name__)
 
@@ -61,15 +64,13 @@ def _earlier(path: str, data: Dataset) -> tuple[EncoderChoice, GraphEncoder]:
 def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     """Every rank comes here. The first trains, on one device, while the others wait for the lock."""
     # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
-    data = replace(data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)))
+    data = replace(
+        data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)), choices=None
+    )
+    data = data if len(data.valid.facts) else replace(data, valid=_stand_in(data.train.facts))
     config = _configure(choice, parent, len(data.train.facts))
     folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data, choice.name)}")
-    try:
-        folder.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{folder.path}.lock").acquire()
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder.path.parent}: {error.strerror}. Set KGRL_CACHE.") from None
-    with lock:
+    with lock_cached(folder.path):
         if not folder.read_metrics():  # they are written last
             log.info("Pretraining %s, in %s", choice.name, folder.path)
             if "latest" not in folder.saved_checkpoints():
@@ -77,6 +78,14 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
                 RunFolder.create(folder.path, config, data)
             train_and_finalise(config, folder, [], build_model(config, data))
         return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
+
+
+def _stand_in(facts: Tensor) -> Split:
+    """Where only questions are held out, the encoder need only fit the graph. So it is validated on training facts,
+    and on the same with their tails passed along."""
+    true = facts[permutation(len(facts), 0)[:_STAND_INS]]
+    false = torch.column_stack([true[:, :2], true[:, 2].roll(1)])
+    return Split(torch.cat([true, false]), torch.arange(2 * len(true)) < len(true))
 
 
 def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:

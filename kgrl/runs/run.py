@@ -1,6 +1,7 @@
 """A trained run, opened for testing and answering."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
@@ -8,25 +9,30 @@ from typing import Any, TypeVar
 
 import torch
 
+from kgrl.data.choice_files import read_asked_choices
+from kgrl.data.choices import MultipleChoice
 from kgrl.data.dataset import Dataset, look_up
 from kgrl.data.files import read_fact_table
 from kgrl.data.options import FileOptions
 from kgrl.data.question_files import read_question_texts
 from kgrl.errors import UserError
-from kgrl.evidence import Completion, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
+from kgrl.evidence import Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
 from kgrl.extend import registry
 from kgrl.extend.choices import prerequisites
 from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
 from kgrl.models.checking import FactChecker
+from kgrl.models.choosing import Chooser
 from kgrl.models.linking import LinkPredictor, RuleLearner
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
+from kgrl.runs.sources import load_test_choices
 from kgrl.runs.trainer import build_trainer, quiet_lightning
 
 Kind = TypeVar("Kind", bound=Model)
 Result = TypeVar("Result")
+Replied = Reply | Decision | UnansweredQuestion
 
 
 def load(path: str | Path, checkpoint: str = "best") -> "Run":
@@ -71,14 +77,27 @@ class Run:
         self.note = model.note
         """What a reader of those figures must know, if anything."""
 
-    def test(self, *, accelerator: str = "auto", devices: int = 1) -> dict[str, float]:
-        """Score the test split, and the controls that use no evidence. The folder is not changed."""
+    def test(
+        self, data: str | Path | None = None, *, accelerator: str = "auto", devices: int = 1, encoding: str = "utf-8"
+    ) -> dict[str, float]:
+        """Score the test split, and the controls that use no evidence. The folder is not changed.
+
+        For multiple choice, `data` is another dataset or file, whose test questions are asked of this run's graph.
+        Questions with no answers give no scores: see `predict`.
+        """
         options = TrainerOptions.parse(
             {"accelerator": accelerator, "devices": devices, "progress": self.config.trainer.progress}
         )
-        with quiet_lightning():
+        questions = nullcontext() if data is None else self._chooser.testing_on(load_test_choices(data, encoding))
+        with quiet_lightning(), questions:
             trainer = build_trainer(options, logger=False)
             return dict(trainer.test(self.model, self.model.data_module(), verbose=False)[0])
+
+    def predict(
+        self, data: str | Path | None = None, *, encoding: str = "utf-8"
+    ) -> list[Decision | UnansweredQuestion]:
+        """Rate the choices of each test question, or of those of another dataset or file, in order."""
+        return self._chooser.choose(self._chooser.tested if data is None else load_test_choices(data, encoding))
 
     def check(self, head: str, relation: str, tail: str) -> Verdict:
         """Judge a fact, given by ids or labels."""
@@ -116,23 +135,35 @@ class Run:
         number = None if relation is None else look_up(self.data.relations, relation)
         return self._model(RuleLearner, "learn rules").rules(number, top)
 
-    def ask(self, question: str) -> Reply:
-        """Answer a question about an entity that it names."""
-        (reply,) = self.ask_many([question])
+    def ask(self, question: str, choices: Sequence[str] | None = None) -> Reply | Decision:
+        """Answer a question about an entity that it names, or rate the choices that are given."""
+        (reply,) = self.ask_many([question if choices is None else (question, choices)])
         if isinstance(reply, UnansweredQuestion):
             raise UserError(reply.error)
         return reply
 
-    def ask_many(self, questions: Iterable[str]) -> list[Reply | UnansweredQuestion]:
-        """One reply for each question, in order. One that cannot be answered does not stop the others."""
+    def ask_many(self, questions: Iterable[str | tuple[str, Sequence[str]]]) -> Sequence[Replied]:
+        """One reply for each text, or each pair of a text and its choices, in order. One that cannot be answered
+        does not stop the others."""
+        if isinstance(questions, str):
+            raise UserError("`ask` takes one question, and `ask_many` a list of them.")
+        if isinstance(self.model, Chooser):
+            return self.model.choose(list(map(MultipleChoice.typed, questions)))
         model, listed = self._model(QuestionAnswerer, "answer questions"), list(questions)
-        if isinstance(questions, str) or not all(isinstance(question, str) for question in listed):
-            raise UserError("`ask` takes one string, and `ask_many` a list of them.")
-        return model.ask(listed)
+        texts = [question for question in listed if isinstance(question, str)]
+        if len(texts) < len(listed):
+            raise UserError(f"The model {self.config.model.name!r} takes a question as one string, with no choices.")
+        return model.ask(texts)
 
-    def ask_file(self, path: str | Path, *, encoding: str = "utf-8") -> list[Reply | UnansweredQuestion]:
-        """Answer each row of a file: lines of text, TSV, CSV or JSON Lines."""
+    def ask_file(self, path: str | Path, *, encoding: str = "utf-8") -> Sequence[Replied]:
+        """Answer each row of a file: lines of text, TSV, CSV or JSON Lines. Choices come as JSON Lines."""
+        if isinstance(self.model, Chooser):
+            return self.model.choose(read_asked_choices(Path(path), encoding))
         return self.ask_many(read_question_texts(Path(path), encoding))
+
+    @property
+    def _chooser(self) -> Chooser:
+        return self._model(Chooser, "take other test data, or make predictions")
 
     def _model(self, kind: type[Kind], verb: str) -> Kind:
         if not isinstance(self.model, kind):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from kgrl.errors import UserError, unknown
 from kgrl.extend import Plugin, registry
 
 if TYPE_CHECKING:
+    from kgrl.data.choices import MultipleChoice
     from kgrl.data.dataset import Dataset
 
 
@@ -26,11 +28,30 @@ def load_data(data: str | Path = "world", **options: Any) -> "Dataset":
     if not isinstance(dataset := source.load()(chosen), Dataset):
         raise UserError(f"The dataset {name!r} gave a {type(dataset).__name__}. Pass its rows to `build_dataset`.")
     if isinstance(chosen, DatasetOptions) and chosen.questions is not None:
+        from kgrl.data.choice_files import holds_choices, read_choices
         from kgrl.data.question_files import read_questions
 
-        questions = read_questions(Path(chosen.questions), dataset.entities, chosen.encoding, chosen.split_seed)
-        return replace(dataset, questions=questions)
+        path, how = Path(chosen.questions), (chosen.encoding, chosen.split_seed)
+        if holds_choices(path, chosen.encoding):
+            return replace(dataset, questions=None, choices=read_choices(path, *how))
+        return replace(dataset, questions=read_questions(path, dataset.entities, *how), choices=None)
     return dataset
+
+
+def load_test_choices(data: str | Path, encoding: str = "utf-8") -> "Sequence[MultipleChoice]":
+    """The multiple-choice questions of a file, or of the test split of a folder or a named dataset."""
+    from kgrl.data.choice_files import read_choice_rows
+    from kgrl.data.files import SPLITS, split_file
+    from kgrl.data.question_files import JSON
+
+    source = find_source(name := source_name(data))
+    if name in registry.offers("dataset"):
+        alone = getattr(source.load(), "choices", None)
+        if choices := alone(source.options.parse({})) if alone else load_data(name).choices:
+            return choices.test
+    elif file := split_file(path, SPLITS["test"], JSON) if (path := Path(name).expanduser()).is_dir() else path:
+        return read_choice_rows(file, encoding)
+    raise UserError(f"{name} has no test split of multiple-choice questions.")
 
 
 def source_name(data: str | Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from math import inf, sqrt
 from typing import Any
@@ -30,7 +31,7 @@ class VRN(QuestionAnswerer):
     def __init__(self, data: Dataset, options: VRNOptions | Mapping[str, Any] | None = None) -> None:
         options = VRNOptions.parse(options or {})
         super().__init__(data, options)
-        self.options = options
+        self.options, data = options, replace(data, choices=None)  # no encoder may learn their words
         self.reader = Reader(data, options)
         self.estimator = {"exact": Exact, "variational": Variational}[options.estimator](data, options)
         self.averaged = deepcopy(self.reader).requires_grad_(False) if options.average else None

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from kgrl.extend.encoders import Encoded, TextEncoder
 from kgrl.graph import Graph
+from kgrl.graph.segments import first_best
 from kgrl.models.vrn.lessons import Lesson
 from kgrl.models.vrn.options import VRNOptions
-from kgrl.models.vrn.sweep import Level, by_edges, first_best, merge, trace
+from kgrl.models.vrn.sweep import Level, by_edges, merge, trace
 
 _IN_THE_SET = log(0.5)  # of the best answer's probability
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from kgrl.graph import Graph, Segments
 from kgrl.graph.noise import key_of
 from kgrl.graph.paths import MAX_REACHED, Array, Fans, kernel
+from kgrl.graph.segments import ranks
 from kgrl.models.chunks import map_cores
-from kgrl.models.vrn.sweep import ranks
 
 _WORTH = 0.05  # of the fit of the question's best route
 _FOUND, _KEPT = 256, 32  # routes of a question

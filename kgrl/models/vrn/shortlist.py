@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from kgrl.graph.segments import log_sums
+from kgrl.graph.segments import first_best, log_sums, ranks
 from kgrl.models.vrn.recognisers import Candidates
-from kgrl.models.vrn.sweep import first_best, ranks
 
 _UNLIKELY = log(1e-3)  # of the likeliest candidate's probability
 _RULED_OUT = -1e4  # a score

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from kgrl.extend.encoders import Encoded, TextEncoder
 from kgrl.graph import Graph, Segments
-from kgrl.graph.segments import distinct, log_sums
+from kgrl.graph.segments import distinct, log_sums, ranks
 from kgrl.models.vrn.lessons import Lesson
 from kgrl.models.vrn.options import VRNOptions
 from kgrl.models.vrn.reasoner import Reasoner, Swept
 from kgrl.models.vrn.routes import Routes
-from kgrl.models.vrn.sweep import Exits, Hop, Level, ranks, refuse_if_crowded
+from kgrl.models.vrn.sweep import Exits, Hop, Level, refuse_if_crowded
 
 _NEGLIGIBLE = log(1e-3)  # of a root's best route
 _UNANSWERABLE = 0.05  # the prior odds that a question asks for facts which the graph lacks

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kgrl.graph import Graph, Segments
-from kgrl.graph.segments import distinct, log_sums
+from kgrl.graph.segments import distinct, first_best, log_sums
 
 Result = TypeVar("Result")
 
@@ -95,21 +95,6 @@ def merge(graph: Graph, levels: Sequence[Level], roots: int) -> tuple[Tensor, Te
     keys, row = distinct(keys, roots * graph.num_entities)
     root, scores = keys // graph.num_entities, log_sums(torch.cat([level.score for level in levels]), row, len(keys))
     return root, keys.sub_(root, alpha=graph.num_entities), scores, row
-
-
-def first_best(values: Tensor, group: Tensor, groups: int) -> Tensor:
-    """The place of the first largest value in each group."""
-    top = values.new_full((groups,), -torch.inf).scatter_reduce_(0, group, values, "amax")
-    best = (values >= top.index_select(0, group)).nonzero()[:, 0]
-    return best.new_zeros(groups).scatter_reduce_(0, group[best], best, "amin", include_self=False)
-
-
-def ranks(values: Tensor, group: Tensor) -> Tensor:
-    """How many values of its group come before each, from the largest down. `group` is sorted."""
-    order = values.argsort(descending=True, stable=True)
-    order = order[group[order].argsort(stable=True)]
-    places = torch.arange(len(order), device=order.device) - torch.searchsorted(group, group)
-    return torch.empty_like(order).scatter_(0, order, places)
 
 
 def trace(levels: Sequence[Level], depth: Tensor, entry: Tensor, hops: int) -> Tensor:

@@ -18,16 +18,18 @@ FILE = Path(__file__).with_name("world.tsv")
 
 def load(options: LabelledOptions) -> "Dataset":
     from kgrl.data.building import build_dataset
+    from kgrl.data.choices import build_choices
     from kgrl.data.files import read_facts
     from kgrl.data.questions import build_questions
+    from kgrl_plugins.datasets import world_choices
     from kgrl_plugins.datasets.world_questions import NOTE, generate
 
     facts = read_facts(FILE)
     data = build_dataset(facts, seed=options.split_seed)
-    questions = build_questions(
-        data.entities, list(generate(facts)), labelled=options.labelled, note=NOTE, seed=options.split_seed
-    )
-    return replace(data, questions=questions)
+    rows = list(generate(facts))
+    questions = build_questions(data.entities, rows, labelled=options.labelled, note=NOTE, seed=options.split_seed)
+    choices = build_choices(world_choices.generate(rows), note=NOTE, seed=options.split_seed)
+    return replace(data, questions=questions, choices=choices)
 
 
 @hookimpl

@@ -57,6 +57,10 @@ class TransformerOptions(Options):
     """A name on the Hugging Face hub, or a folder."""
     learning_rate: PositiveFloat | None = 5e-5
     """For fine-tuning. With none, the model is frozen."""
+    pooling: Literal["mean", "first"] = "mean"
+    """A text's vector is the mean of its tokens', or the first token's."""
+    dropout: bool = True
+    """Train with the model's own dropout."""
     max_tokens: PositiveInt = 128
     """A longer text is cut."""
 

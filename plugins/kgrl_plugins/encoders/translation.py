@@ -13,7 +13,7 @@ from kgrl_plugins.encoders.tables import Factorised, look_up, table
 class TransE(Factorised):
     """-|h + r - t|, with entities on the unit sphere."""
 
-    bounded = True
+    bounded = translates = True
     options: TransEOptions
 
     def __init__(self, data: Dataset, options: TransEOptions) -> None:
@@ -46,7 +46,7 @@ class TransE(Factorised):
 class TransD(Factorised):
     """-|h' + r - t'|^2, where e' is e + (e_p . e) r_p, shortened to length 1 if it is longer."""
 
-    bounded = True
+    bounded = translates = True
 
     def __init__(self, data: Dataset, options: VectorOptions) -> None:
         super().__init__(data, options)

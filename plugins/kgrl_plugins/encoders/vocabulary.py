@@ -14,7 +14,10 @@ UNKNOWN = 0
 
 
 def training_texts(data: Dataset) -> list[str]:
-    return [question.text for question in data.questions.train] if data.questions else []
+    asked = [question.text for question in data.questions.train] if data.questions else []
+    return (
+        asked + [text for each in data.choices.train for text in (each.text, *each.choices)] if data.choices else asked
+    )
 
 
 def number_words(words: Iterable[str], min_count: int = 1) -> dict[str, int]:
