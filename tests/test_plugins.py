@@ -153,8 +153,9 @@ def test_a_file_plugin_is_trained_on_two_ranks_and_asked_for_again(model, write,
         "trainer": {"max_batches": 6, "batch_size": 32, "accelerator": "cpu"},
     }
     write("recipe.yaml", json.dumps(recipe))
-    installed("python", Path(__file__).with_name("fit_and_keep_ranks.py"), "recipe.yaml", "learnt.py")
-    first, second = torch.load("rank0.pt"), torch.load("rank1.pt")
+    spy = Path(__file__).with_name("spy.py")
+    installed("kgrl", "fit", "recipe.yaml", "--devices", 2, "--plugin", "learnt.py", "--plugin", spy)
+    first, second = (torch.load(file)["weights"] for file in sorted(Path().glob("seen-*.pt")))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     state = {key.rpartition(".")[2]: value for key, value in first.items() if "shapers" in key}
     assert state["bonus"] < 0 < state["moves"]

@@ -27,6 +27,8 @@ def completing(kind: str) -> Callable[[str], list[str]]:
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `kgrl fit` wrote.")]
 Checkpoint = Annotated[str, Option(metavar="NAME", help="best, latest, or one that the model kept, such as switch.")]
+Accelerator = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA card if there is one.")]
+Devices = Annotated[int | None, Option(help="Share the rows among this many cards, or CPU processes.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Columns = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Encoding, Json, Plugins, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Devices, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -19,13 +19,15 @@ def ask(
     file: Annotated[Path | None, Option(metavar="PATH", help="Answer each row of a file.")] = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
+    accelerator: Accelerator = "cpu",
+    devices: Devices = None,
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
     """Answer a question, and show the facts behind each answer. With none, read one from each line of input."""
     if file and (question or choice):
         raise kgrl.UserError("Give either a question or --file.")
-    opened = kgrl.load(run, checkpoint)
+    opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
     if file:
         print_answers(opened.ask_file(file, encoding=encoding or "utf-8"), json)
     elif question:

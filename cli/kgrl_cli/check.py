@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, Plugins, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Devices, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -17,13 +17,15 @@ def check(
     columns: Columns = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
+    accelerator: Accelerator = "cpu",
+    devices: Devices = None,
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
     """Judge a fact, and show the evidence for and against."""
     if len(fact or ()) != (0 if file else 3):
         raise kgrl.UserError("Give either HEAD RELATION TAIL, with quotes around a name that has spaces, or --file.")
-    opened = kgrl.load(run, checkpoint)
+    opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
     if file:
         answers = opened.check_file(file, columns=columns, encoding=encoding or "utf-8")
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Columns, Encoding, Json, Plugins, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Devices, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers
 
 
@@ -20,6 +20,8 @@ def complete(
     columns: Columns = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
+    accelerator: Accelerator = "cpu",
+    devices: Devices = None,
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
@@ -28,7 +30,7 @@ def complete(
         raise kgrl.UserError(
             "Give either HEAD RELATION '?' or '?' RELATION TAIL, with quotes around a name that has spaces, or --file."
         )
-    opened = kgrl.load(run, checkpoint)
+    opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
     if file:
         print_answers(opened.complete_file(file, top=top, columns=columns, encoding=encoding or "utf-8"), json)
     else:

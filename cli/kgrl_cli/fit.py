@@ -25,7 +25,9 @@ def fit(
             metavar="NAME|PATH", help="A dataset's name, a file or a folder.", autocompletion=completing("datasets")
         ),
     ] = None,
-    questions: Annotated[Path | None, Option(metavar="PATH", help="Questions and their answers, for vrn.")] = None,
+    questions: Annotated[
+        Path | None, Option(metavar="PATH", help="Questions and their answers, for vrn or kagnet.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="A new folder for the run.")] = None,
     resume: Annotated[Path | None, Option(metavar="RUN", help="Continue a run.")] = None,
     seed: Annotated[int | None, Option(help="Decides weights and sampling, but not the split.")] = None,
@@ -49,7 +51,7 @@ def fit(
     plugins: Plugins = None,
 ) -> None:
     """Train a model. With no arguments, a debate on the built-in `world` graph."""
-    from kgrl.runs.launch import is_first_rank
+    from kgrl.launch import is_first_rank
     from kgrl.runs.request import configure, parse_settings
 
     request: dict[str, Any] = {

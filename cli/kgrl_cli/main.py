@@ -7,6 +7,7 @@ import sys
 import typer
 
 from kgrl.errors import UserError
+from kgrl.launch import is_first_rank
 from kgrl_cli import ask, check, compare, complete, data, fit, listing, plugin, rules, test
 
 app = typer.Typer(
@@ -29,7 +30,7 @@ app.add_typer(plugin.app, name="plugin")
 
 def main() -> None:
     logging.getLogger("kgrl").handlers = [logging.StreamHandler()]
-    logging.getLogger("kgrl").setLevel(logging.INFO)
+    logging.getLogger("kgrl").setLevel(logging.INFO if is_first_rank() else logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:

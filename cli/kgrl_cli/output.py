@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from kgrl.launch import is_first_rank
+
 
 def print_json(value: Any) -> None:
     print(json.dumps(value))
@@ -19,7 +21,7 @@ def print_text(text: Any) -> None:
 def print_answers(answers: Iterable[Any], as_json: bool) -> None:
     from kgrl.evidence.terminal import render
 
-    for number, answer in enumerate(answers):
+    for number, answer in enumerate(answers if is_first_rank() else ()):
         if as_json:
             print_json(answer.to_json())
         else:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import kgrl
-from kgrl_cli.arguments import Checkpoint, Encoding, Json, Plugins, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Devices, Encoding, Json, Plugins, RunPath
 from kgrl_cli.output import print_answers, print_json, print_metrics, print_note
 
 
@@ -17,15 +17,13 @@ def test(
     ] = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
-    accelerator: Annotated[
-        str, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA card if there is one.")
-    ] = "auto",
-    devices: Annotated[int, Option(help="Cards, or CPU processes.")] = 1,
+    accelerator: Accelerator = "auto",
+    devices: Devices = None,
     json: Json = False,
     plugins: Plugins = None,
 ) -> None:
     """Score a run on its test split, beside its controls. Questions that have no answers get predictions."""
-    from kgrl.runs.launch import is_first_rank
+    from kgrl.launch import is_first_rank
 
     opened = kgrl.load(run, checkpoint)
     metrics = opened.test(data, accelerator=accelerator, devices=devices, encoding=encoding or "utf-8")

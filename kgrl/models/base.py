@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from itertools import islice
 from typing import Any, ClassVar
 
 import torch
@@ -51,7 +52,7 @@ class Model(LightningModule):
         """Do, once, the work on the training data that needs no trained encoder. Refuse data that is of no use."""
 
     def finalise(self) -> None:
-        """Fit what follows training, such as rules or a calibration. In a Trainer of your own, call it after `fit`."""
+        """Fit what follows training, such as rules. With a Trainer of your own, call it after `fit`, on each rank."""
 
     def training_figures(self) -> Mapping[str, float]:
         """What `metrics.json` holds under `train/`, besides the time."""
@@ -81,6 +82,12 @@ class Model(LightningModule):
     def refuse_unless_finite(self, scores: Tensor) -> None:
         if not scores.isfinite().all():
             raise UserError(f"Scores are not finite after {self.batches} batches. Try a lower learning rate.")
+
+    def not_finite(self) -> list[str]:
+        """The first weights that are not finite, if any, and the figures of the latest batches that are not."""
+        weights = (f"the weights {name}" for name, value in self.named_parameters() if not value.sum().isfinite())
+        figures = (name for name, values in self._tracked.items() if not torch.stack(values).sum().isfinite())
+        return [*islice(weights, 1), *figures]
 
     def on_fit_start(self) -> None:
         self.graph = self.graph.to(self.device)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Never, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
+
+from kgrl.launch import is_first_rank
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,6 +40,6 @@ def map_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
         torch.set_num_threads(threads)
 
 
-def progress(title: str, total: int) -> "tqdm[Never]":
+def progress(title: str, items: Sequence[Item]) -> "tqdm[Item]":
     """A bar on a terminal, for work that turns out to be slow."""
-    return tqdm(desc=title, total=total, delay=1, leave=False, dynamic_ncols=True, disable=None)
+    return tqdm(items, title, delay=1, leave=False, dynamic_ncols=True, disable=None if is_first_rank() else True)

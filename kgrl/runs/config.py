@@ -55,7 +55,7 @@ class TrainerOptions(Options):
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train. `auto` takes a CUDA card if there is one."""
     devices: PositiveInt = 1
-    """Cards, or CPU processes, on each node."""
+    """Cards, or CPU processes, on each node. Under torchrun or srun, this and `num_nodes` are the launcher's."""
     num_nodes: PositiveInt = 1
     """Machines."""
     precision: Literal["32-true", "bf16-mixed"] = "32-true"
@@ -64,6 +64,10 @@ class TrainerOptions(Options):
     """Show a progress bar on a terminal, and a line for each validation elsewhere."""
     loggers: tuple[LoggerOptions, ...] = ()
     """Loggers besides CSV. Each has `args` and a `name`: a Lightning logger's, or `module:Class`."""
+
+    @property
+    def ranks(self) -> int:
+        return self.devices * self.num_nodes
 
     @field_validator("max_time", mode="wrap")
     @classmethod

@@ -1,19 +1,20 @@
 """`kgrl.fit`: prepare, pretrain, train, and finalise."""
 
-from collections.abc import Mapping
+import errno
+import logging
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import Logger
-
 from kgrl.errors import UserError
-from kgrl.models.base import Model
-from kgrl.runs import launch
-from kgrl.runs.config import Config
-from kgrl.runs.folder import RunFolder, free_path, refuse_taken
+from kgrl.launch import is_first_rank
+from kgrl.runs.folder import RunFolder, claim_free_path, refuse_taken
 from kgrl.runs.pretraining import adopt_earlier_runs, pretrain
 from kgrl.runs.request import configure
 from kgrl.runs.run import Run, build_model
+from kgrl.runs.signals import Interrupted, handling, interrupt
 from kgrl.runs.sources import load_data
 from kgrl.runs.stages import train_and_finalise
 from kgrl.runs.trainer import build_loggers, choose_accelerator, quiet_lightning
@@ -46,9 +47,9 @@ def fit(
     if out is not None and resume is not None:
         raise UserError("A resumed run stays in its folder. Pass either --out or --resume.")
     config = configure(recipe, model=model, data=data, resume=resume, seed=seed, settings=settings, **keywords)
-    with quiet_lightning():
+    with quiet_lightning(), ExitStack() as lock:
         choose_accelerator(config.trainer)
-        if out is not None and launch.is_first_rank():
+        if out is not None and is_first_rank():
             refuse_taken(Path(out))
         if resume is None:
             dataset = load_data(config.data.name, **config.data.options)
@@ -57,26 +58,35 @@ def fit(
             dataset = RunFolder(Path(resume)).read_data()
         module = build_model(config, dataset)
         module.prepare()  # a mistake in the data or the model stops here at the latest, with nothing written
-        folder, loggers = _open_folder(config, module, out, resume)
-        if "latest" not in folder.saved_checkpoints() and (encoders := pretrain(config, dataset)):
-            module = build_model(config, dataset, encoders)
-        train_and_finalise(config, folder, loggers, module)
+        build_loggers(config.trainer, Path())  # and so does one in the loggers, which start only when used
+
+        # Only the first rank writes. The others read the folder only to resume, so they need no shared disk.
+        folder = RunFolder(Path(resume or out or (claim_free_path(config) if is_first_rank() else "RUN")))
+        if is_first_rank() and resume is None:
+            lock.enter_context(folder.creating(config, dataset, module.text_encoders()))
+        elif is_first_rank():
+            lock.enter_context(folder.locked())
+            folder.write_config(config)
+        resuming = resume is not None and "latest" in folder.saved_checkpoints()
+        with _resumable(folder):
+            if not resuming and (encoders := pretrain(config, dataset)):
+                module = build_model(config, dataset, encoders)
+            folder = train_and_finalise(config, folder, build_loggers(config.trainer, folder.path), module, resuming)
     return Run(folder, config, module.eval())
 
 
-def _open_folder(
-    config: Config, model: Model, out: str | Path | None, resume: str | Path | None
-) -> tuple[RunFolder, list[Logger]]:
-    if not launch.is_first_rank():
-        folder = RunFolder(launch.handed_on(resume or out))
-        return folder, build_loggers(config.trainer, folder.path)
-    if resume is not None:
-        folder = RunFolder(Path(resume))
-        loggers = build_loggers(config.trainer, folder.path)
-        folder.write_config(config)
-    else:
-        path = free_path(config) if out is None else Path(out)
-        loggers = build_loggers(config.trainer, path)
-        folder = RunFolder.create(path, config, model.data, model.text_encoders())
-    launch.hand_on(folder.path)
-    return folder, loggers
+@contextmanager
+def _resumable(folder: RunFolder) -> Iterator[None]:
+    """Say how to go on after a signal or a full disk."""
+    advice = f"Continue with: kgrl fit --resume {shlex.quote(str(folder.path))}"
+    try:
+        with handling(interrupt):
+            yield
+    except Interrupted as stop:
+        if is_first_rank() or not stop.on_all_ranks:
+            logging.getLogger(__name__).error("Stopped. %s", advice)
+        raise
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(f"{error.strerror}. The last checkpoint is whole. Make room. {advice}") from None

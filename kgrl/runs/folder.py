@@ -3,14 +3,19 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
+from filelock import FileLock, Timeout
+
+from kgrl.data.storing import writing_whole
 from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
 from kgrl.runs.config import Config
@@ -24,25 +29,43 @@ FORMAT = 1
 HEADER = ("format", "versions", "plugins", "code")
 """The keys of `config.yaml` that describe the run, and are not options."""
 DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
+_LOCK, _UNFINISHED = ".kgrl-lock", ".kgrl-unfinished"
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
-    @classmethod
-    def create(cls, path: Path, config: Config, data: "Dataset", encoders: Iterable["TextEncoder"] = ()) -> Self:
-        refuse_taken(path)
-        folder = cls(path)
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other fits out. The system frees the lock when a process dies."""
         try:
-            folder.checkpoint("best").parent.mkdir(parents=True)  # fails if another fit has just taken the folder
-            data.save(path / "data")
-            for encoder in encoders:
-                encoder.keep(path / "data")
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another fit is writing to {self.path}. Wait for it to end, or stop it.") from None
         except OSError as error:
-            raise UserError(f"Cannot write the run to {path}: {error.strerror}.") from None
-        folder.write_config(config)
-        return folder
+            raise UserError(f"Cannot write the run to {self.path}: {error.strerror}.") from None
+        with lock:
+            yield
+
+    @contextmanager
+    def creating(self, config: Config, data: "Dataset", encoders: Iterable["TextEncoder"] = ()) -> Iterator[None]:
+        """Make the folder, and hold its lock. It is a run once `config.yaml` is there."""
+        with self.locked():
+            refuse_taken(self.path)
+            try:
+                (self.path / _UNFINISHED).touch()
+                shutil.rmtree(self.path / "data", ignore_errors=True)
+                self.checkpoint("best").parent.mkdir(exist_ok=True)
+                data.save(self.path / "data")
+                for encoder in encoders:
+                    encoder.keep(self.path / "data")
+                self.write_config(config)
+                (self.path / _UNFINISHED).unlink()
+            except OSError as error:
+                raise UserError(f"Cannot write the run to {self.path}: {error.strerror}.") from None
+            yield
 
     def read_data(self) -> "Dataset":
         from kgrl.data.dataset import Dataset
@@ -69,7 +92,11 @@ class RunFolder:
         return self.checkpoint(name)
 
     def read_config(self) -> Config:
-        return Config.parse({key: value for key, value in self._read_yaml().items() if key not in HEADER})
+        values = {key: value for key, value in self._read_yaml().items() if key not in HEADER}
+        try:
+            return Config.parse(values)
+        except UserError as error:
+            raise UserError(f"{self.path / 'config.yaml'} is damaged. {error}") from None
 
     def read_origins(self) -> dict[str, Any]:
         """The versions that made the run, and a hash of the code of each plugin that is not built in."""
@@ -114,7 +141,7 @@ class RunFolder:
     def read_metrics(self) -> dict[str, float]:
         file = self.path / "metrics.json"
         try:
-            return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+            return {**json.loads(file.read_text(encoding="utf-8"))} if file.exists() else {}
         except DAMAGE as error:
             raise UserError(f"{file} is damaged: {error}") from None
 
@@ -126,28 +153,36 @@ class RunFolder:
         if not file.is_file():
             raise UserError(f"{self.path} is not a run: it holds no config.yaml. `kgrl fit` makes one.")
         values = read_yaml(file)
-        if (found := values.get("format")) != FORMAT:
+        if not isinstance(found := values.get("format"), int):
+            raise UserError(f"{file} is damaged: it has no format.")
+        if found != FORMAT:
             raise UserError(f"{file} is in run format {found}, and this kgrl reads format {FORMAT}. Upgrade kgrl.")
         return values
 
     def _write(self, name: str, text: str) -> None:
-        write_whole(self.path / name, lambda path: path.write_text(text, encoding="utf-8"))
+        with writing_whole(self.path / name) as file:
+            file.write(text.encode())
 
 
-def free_path(config: Config) -> Path:
-    """The first of `runs/<model>-<data>`, `...-2` and so on that does not exist."""
+def claim_free_path(config: Config) -> Path:
+    """Make the first of `runs/<model>-<data>`, `...-2` and so on that does not exist."""
     name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem}")
-    return next(path for n in count(1) if not (path := Path("runs", name if n == 1 else f"{name}-{n}")).exists())
+    for number in count(1):
+        path = Path("runs", name if number == 1 else f"{name}-{number}")
+        try:
+            path.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UserError(f"Cannot write the run to {path}: {error.strerror}. Pass --out.") from None
+    return path
 
 
 def refuse_taken(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        resume = f", or continue that run with --resume {out}" if (out / "config.yaml").exists() else ""
-        raise UserError(f"{out} already exists. Choose another --out{resume}.")
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Replace a file in one step, so that a crash leaves the old one or the new one."""
-    partial = path.with_name(f"{path.name}.partial")
-    write(partial)
-    partial.replace(path)
+    """A folder is free if it is empty, or if a fit died while it was making it."""
+    if (out / "config.yaml").exists():
+        raise UserError(f"{out} already exists. Choose another --out, or continue that run with --resume {out}.")
+    held = {file.name for file in out.iterdir()} - {_LOCK} if out.is_dir() else out.exists() and {out.name}
+    if held and _UNFINISHED not in held:
+        raise UserError(f"{out} already exists. Choose another --out.")

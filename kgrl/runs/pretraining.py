@@ -9,14 +9,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from kgrl.data.caching import lock_cached
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.download import cache_folder
+from kgrl.data.storing import lock_cached
 from kgrl.errors import UserError
 from kgrl.extend import registry
 from kgrl.extend.choices import EncoderChoice, Pretrained, prerequisites
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.graph.noise import permutation
+from kgrl.launch import is_first_rank
 from kgrl.runs.config import Choice, Config, TrainerOptions, merge
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.run import build_model, load
@@ -62,7 +63,7 @@ def _earlier(path: str, data: Dataset) -> tuple[EncoderChoice, GraphEncoder]:
 
 
 def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
-    """Every rank comes here. The first trains, on one device, while the others wait for the lock."""
+    """Every rank comes here. The first to reach each cache trains, on one device, while the others wait."""
     # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
     data = replace(
         data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)), choices=None
@@ -73,10 +74,10 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     with lock_cached(folder.path):
         if not folder.read_metrics():  # they are written last
             log.info("Pretraining %s, in %s", choice.name, folder.path)
-            if "latest" not in folder.saved_checkpoints():
+            if not (resuming := "latest" in folder.saved_checkpoints()):
                 shutil.rmtree(folder.path, ignore_errors=True)
-                RunFolder.create(folder.path, config, data)
-            train_and_finalise(config, folder, [], build_model(config, data))
+            with folder.locked() if resuming else folder.creating(config, data):
+                train_and_finalise(config, folder, [], build_model(config, data), resuming)
         return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
 
 
@@ -97,7 +98,7 @@ def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:
         "validate_rows": 1000,
         "test": False,
         "accelerator": parent.trainer.accelerator,
-        "progress": parent.trainer.progress,
+        "progress": parent.trainer.progress and is_first_rank(),
     }
     return Config(
         seed=choice.seed,

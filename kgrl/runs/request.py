@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kgrl.errors import UserError
+from kgrl.launch import launcher, layout
 from kgrl.runs.config import Config, merge, resolve
 from kgrl.runs.folder import HEADER, RunFolder
 from kgrl.runs.recipes import parse_yaml, read_recipe
@@ -30,6 +31,8 @@ def configure(
             str(value) if isinstance(value, Path) else value
         )
     changes = merge({key: value for key, value in given.items() if value is not None}, settings or {})
+    if launcher() and isinstance(trainer := changes.get("trainer", {}), dict):
+        changes = merge(changes, {"trainer": layout(trainer.get("devices"), trainer.get("num_nodes"))})
     if resume is None:
         values = read_recipe(recipe) if recipe is not None else {}
         # A run's config.yaml is a recipe too.

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from pickle import UnpicklingError
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 
@@ -15,22 +14,26 @@ from kgrl.data.dataset import Dataset, look_up
 from kgrl.data.files import read_fact_table
 from kgrl.data.options import FileOptions
 from kgrl.data.question_files import read_question_texts
+from kgrl.data.storing import load_tensors
 from kgrl.errors import UserError
 from kgrl.evidence import Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
 from kgrl.extend import registry
 from kgrl.extend.choices import prerequisites
 from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
+from kgrl.launch import layout
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
 from kgrl.models.checking import FactChecker
 from kgrl.models.choosing import Chooser
 from kgrl.models.linking import LinkPredictor, RuleLearner
+from kgrl.ranks import share_out
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.sources import load_test_choices
-from kgrl.runs.trainer import build_trainer, quiet_lightning
+from kgrl.runs.trainer import build_trainer, join_devices, quiet_lightning
 
 Kind = TypeVar("Kind", bound=Model)
+Row = TypeVar("Row")
 Result = TypeVar("Result")
 Replied = Reply | Decision | UnansweredQuestion
 
@@ -54,12 +57,13 @@ def build_model(config: Config, data: Dataset, encoders: Mapping[str, GraphEncod
     return registry.find("model", config.model.name).load()(data, options, **encoders)
 
 
-def restore(model: Model, path: Path) -> dict[str, Any]:
+def restore(model: Model, path: Path, checkpoint: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Load the `checkpoint`, or else read it from its `path`."""
+    checkpoint = checkpoint or load_tensors(path)
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])
-    except (UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
+    except (RuntimeError, KeyError, TypeError, IndexError) as error:
         raise UserError(f"{path} is damaged, or does not belong with this run's config.yaml.") from error
     return checkpoint
 
@@ -76,9 +80,22 @@ class Run:
         """What `fit` measured, as in `metrics.json`."""
         self.note = model.note
         """What a reader of those figures must know, if anything."""
+        self._shared = False
+
+    def to(self, accelerator: str = "auto", devices: int | None = None) -> Self:
+        """Answer on a card, or share the rows of each call among several devices, whose ranks must all make it."""
+        options = TrainerOptions.parse({"accelerator": accelerator} | layout(devices))
+        self.model.to(join_devices(options))
+        self._shared = options.ranks > 1
+        return self
 
     def test(
-        self, data: str | Path | None = None, *, accelerator: str = "auto", devices: int = 1, encoding: str = "utf-8"
+        self,
+        data: str | Path | None = None,
+        *,
+        accelerator: str = "auto",
+        devices: int | None = None,
+        encoding: str = "utf-8",
     ) -> dict[str, float]:
         """Score the test split, and the controls that use no evidence. The folder is not changed.
 
@@ -86,7 +103,7 @@ class Run:
         Questions with no answers give no scores: see `predict`.
         """
         options = TrainerOptions.parse(
-            {"accelerator": accelerator, "devices": devices, "progress": self.config.trainer.progress}
+            {"accelerator": accelerator, "progress": self.config.trainer.progress} | layout(devices)
         )
         questions = nullcontext() if data is None else self._chooser.testing_on(load_test_choices(data, encoding))
         with quiet_lightning(), questions:
@@ -106,7 +123,7 @@ class Run:
     def check_many(self, facts: Iterable[Sequence[str]]) -> list[Verdict | Unanswered]:
         """One answer for each (head, relation, tail), in order. An unknown name does not stop the others."""
         self._model(FactChecker, "check facts")
-        return _answer_each(facts, self._fact, self._check)
+        return self._each(partial(_answer_each, number=self._fact, answer=self._check), facts)
 
     def check_file(
         self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
@@ -121,7 +138,7 @@ class Run:
     def complete_many(self, queries: Iterable[Sequence[str]], *, top: int = 5) -> list[Completion | Unanswered]:
         """One completion for each (head, relation, tail), in order. An unknown name does not stop the others."""
         self._model(LinkPredictor, "complete facts")
-        return _answer_each(queries, self._query, partial(self._complete, top=top))
+        return self._each(partial(_answer_each, number=self._query, answer=partial(self._complete, top=top)), queries)
 
     def complete_file(
         self, path: str | Path, *, top: int = 5, columns: Sequence[str] | None = None, encoding: str = "utf-8"
@@ -148,18 +165,21 @@ class Run:
         if isinstance(questions, str):
             raise UserError("`ask` takes one question, and `ask_many` a list of them.")
         if isinstance(self.model, Chooser):
-            return self.model.choose(list(map(MultipleChoice.typed, questions)))
+            return self._each(self.model.choose, map(MultipleChoice.typed, questions))
         model, listed = self._model(QuestionAnswerer, "answer questions"), list(questions)
         texts = [question for question in listed if isinstance(question, str)]
         if len(texts) < len(listed):
             raise UserError(f"The model {self.config.model.name!r} takes a question as one string, with no choices.")
-        return model.ask(texts)
+        return self._each(model.ask, texts)
 
     def ask_file(self, path: str | Path, *, encoding: str = "utf-8") -> Sequence[Replied]:
         """Answer each row of a file: lines of text, TSV, CSV or JSON Lines. Choices come as JSON Lines."""
         if isinstance(self.model, Chooser):
-            return self.model.choose(read_asked_choices(Path(path), encoding))
+            return self._each(self.model.choose, read_asked_choices(Path(path), encoding))
         return self.ask_many(read_question_texts(Path(path), encoding))
+
+    def _each(self, answer: Callable[[list[Row]], list[Result]], rows: Iterable[Row]) -> list[Result]:
+        return share_out(answer, list(rows)) if self._shared else answer(list(rows))
 
     @property
     def _chooser(self) -> Chooser:

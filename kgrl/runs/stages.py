@@ -1,40 +1,56 @@
 """Training and finalising a model in its run folder."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 
 from kgrl.data.module import DataModule
-from kgrl.data.sharding import batches_per_epoch
+from kgrl.data.storing import load_tensors
 from kgrl.models.base import Model
+from kgrl.ranks import count_ranks
 from kgrl.runs.callbacks import Supervisor
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.run import restore
+from kgrl.runs.signals import handling
 from kgrl.runs.trainer import build_trainer
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
 
-def train_and_finalise(config: Config, folder: RunFolder, loggers: list[Logger], model: Model) -> None:
-    """Go on from the latest checkpoint, if there is one. The model ends with its best weights."""
+def train_and_finalise(
+    config: Config, folder: RunFolder, loggers: list[Logger], model: Model, resuming: bool
+) -> RunFolder:
+    """The model ends with its best weights. Gives the first rank's folder."""
     options = config.trainer
     datamodule = model.data_module(options.batch_size, config.seed, options.validate_rows)
-    trainer, supervisor = _train(options, folder, loggers, model, datamodule)
+    trainer, supervisor = _train(options, folder, loggers, model, datamodule, resuming)
     figures = {**model.training_figures(), "seconds": round(supervisor.record.seconds, 2)}
     metrics = {f"train/{name}": value for name, value in figures.items()}
     metrics = _finalise(trainer, supervisor, model, datamodule) | metrics
     if trainer.is_global_zero:
         folder.write_metrics(metrics)
-    trainer.strategy.barrier()
+    return trainer.strategy.broadcast(folder)
 
 
 def _train(
-    options: TrainerOptions, folder: RunFolder, loggers: list[Logger], model: Model, datamodule: DataModule
+    options: TrainerOptions,
+    folder: RunFolder,
+    loggers: list[Logger],
+    model: Model,
+    datamodule: DataModule,
+    resuming: bool,
 ) -> tuple[Trainer, Supervisor]:
-    epoch = batches_per_epoch(datamodule.stream.size, options.batch_size, options.devices * options.num_nodes)
-    supervisor = Supervisor(folder, options, epoch)
+    latest = folder.checkpoint("latest") if resuming else None
+    saved = restore(model, latest) if latest else {}
+    position = saved[type(datamodule).__qualname__]["position"] if saved else 0
+    supervisor = Supervisor(folder, options, datamodule.stream.size, model.batches, position)
     trainer = build_trainer(
         options,
         supervisor,
@@ -44,13 +60,15 @@ def _train(
         val_check_interval=supervisor.interval,
         check_val_every_n_epoch=None,
     )
-    latest = folder.checkpoint("latest") if "latest" in folder.saved_checkpoints() else None
-    if latest is not None:
-        supervisor.load_state_dict(restore(model, latest)["callbacks"][supervisor.state_key])
+    if saved:
+        supervisor.load_state_dict(saved["callbacks"][supervisor.state_key])
+        saved.clear()  # Lightning reads it again
     if supervisor.finished(model):
         log.warning("This run has reached its limit or plateau. To train on, raise the limit or trainer.patience.")
-    else:
+        return trainer, supervisor
+    if trainer.is_global_zero:
         folder.forget_metrics()  # they are about to be out of date
+    with handling(supervisor.on_signal):
         trainer.fit(model, datamodule, ckpt_path=latest, weights_only=True)
     return trainer, supervisor
 
@@ -58,8 +76,14 @@ def _train(
 def _finalise(trainer: Trainer, supervisor: Supervisor, model: Model, datamodule: DataModule) -> dict[str, float]:
     """Finalise each kept checkpoint, and validate it on all rows, which sets its threshold. Then test the best."""
     folder = supervisor.folder
-    for name in [*(name for name in model.milestones() if name in folder.saved_checkpoints()), "best"]:
-        restore(model, folder.checkpoint("latest" if name == "best" and not model.keeps_best else name))
+
+    def from_first(read: Callable[[], Result]) -> Result:
+        """A run that resumed with nothing left to train has not joined its ranks yet, and each has the folder."""
+        return trainer.strategy.broadcast(read() if trainer.is_global_zero or count_ranks() == 1 else None)  # type: ignore[return-value]
+
+    for name in [*(name for name in from_first(folder.saved_checkpoints) if name in model.milestones()), "best"]:
+        path = folder.checkpoint("latest" if name == "best" and not model.keeps_best else name)
+        restore(model, path, from_first(partial(load_tensors, path)))
         model.finalise()
         metrics = dict(trainer.validate(model, datamodule, verbose=False)[0])
         supervisor.save(trainer, name)

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +11,24 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch import Trainer, loggers
 from lightning.pytorch.callbacks import Callback, Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 
+from kgrl.data.storing import save_tensors
 from kgrl.errors import UserError, unknown
+from kgrl.launch import die_with_first_rank, launcher
 from kgrl.runs.config import LoggerOptions, TrainerOptions
 from kgrl.runs.progress import Progress
+from kgrl.runs.signals import KeepHandler
 
 
 def choose_accelerator(options: TrainerOptions) -> str:
@@ -24,28 +36,65 @@ def choose_accelerator(options: TrainerOptions) -> str:
     accelerator = ("cuda" if cards else "cpu") if options.accelerator == "auto" else options.accelerator
     if accelerator == "cuda" and options.devices > cards:
         raise UserError(f"This needs {options.devices} CUDA card(s), and there are {cards}. Try --accelerator cpu.")
+    if options.num_nodes > 1 and not launcher() and not {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= {*os.environ}:
+        raise UserError(
+            f"{options.num_nodes} nodes need torchrun, srun, or MASTER_ADDR, MASTER_PORT and NODE_RANK on each. "
+            "To use this machine alone, pass --num-nodes 1."
+        )
     return accelerator
+
+
+def join_devices(options: TrainerOptions) -> torch.device:
+    """Start the other ranks, if need be, and give this one's device."""
+    with quiet_lightning():
+        fabric = Fabric(strategy="ddp" if options.ranks > 1 else "auto", plugins=_cluster(options), **_devices(options))
+        fabric.launch()
+    return fabric.device
 
 
 def build_trainer(
     options: TrainerOptions, *callbacks: Callback, max_batches: int | None = None, **more: Any
 ) -> Trainer:
-    distributed = options.devices * options.num_nodes > 1
     return Trainer(
-        accelerator=choose_accelerator(options),
-        devices=options.devices,
-        num_nodes=options.num_nodes,
+        **_devices(options),
         precision=options.precision,
         # A model may train one of its parts at a time, which leaves the others with no gradient.
-        strategy=DDPStrategy(find_unused_parameters=True) if distributed else "auto",
+        strategy=DDPStrategy(find_unused_parameters=True) if options.ranks > 1 else "auto",
+        plugins=[_cluster(options), _WholeCheckpoints()],
         use_distributed_sampler=False,  # it pads, and the data modules shard by themselves
-        callbacks=[*callbacks, *([Progress(max_batches)] if options.progress else [])],
+        callbacks=[KeepHandler(), *callbacks, *([Progress(max_batches)] if options.progress else [])],
         enable_progress_bar=options.progress,
         enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
         enable_model_summary=False,
         num_sanity_val_steps=0,
         **more,
     )
+
+
+def _devices(options: TrainerOptions) -> dict[str, Any]:
+    return {"accelerator": choose_accelerator(options), "devices": options.devices, "num_nodes": options.num_nodes}
+
+
+def _cluster(options: TrainerOptions) -> ClusterEnvironment:
+    """Lightning would take any process of a SLURM job for one of srun's ranks, and wait for the others."""
+    if options.ranks == 1:
+        return _Alone()
+    if by := launcher():
+        return TorchElasticEnvironment() if by == "torchrun" else SLURMEnvironment(auto_requeue=False)
+    die_with_first_rank()
+    return LightningEnvironment()
+
+
+class _Alone(LightningEnvironment):
+    """For work that one rank does while it belongs to a larger job."""
+
+    def teardown(self) -> None:
+        """The usual one deletes WORLD_SIZE, which the job still needs."""
+
+
+class _WholeCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        save_tensors(checkpoint, Path(path))
 
 
 def _logger_class(choice: LoggerOptions) -> type[loggers.Logger]:
@@ -87,6 +136,7 @@ def quiet_lightning() -> Iterator[None]:
             r".*LeafSpec",
             r".*in eval mode at the start of training",
             r".*DistributedSampler",
+            r".*`srun` command is available",
         ):
             warnings.filterwarnings("ignore", message)
         for log in logs:

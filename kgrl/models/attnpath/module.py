@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ from kgrl.models.attnpath.reasoner import Reasoner
 from kgrl.models.attnpath.rulebook import Chapter
 from kgrl.models.attnpath.schedule import schedule
 from kgrl.models.chunks import map_cores
-from kgrl.ranks import sum_over_ranks
+from kgrl.ranks import count_ranks, share_out, sum_over_ranks
 
 _NAMED = 50
 
@@ -123,9 +124,9 @@ class AttnPath(Reasoner):
         counts = self.data.train.true[:, 1].bincount().tolist()
         largest_first = sorted(self.relations, key=lambda relation: -counts[relation])  # so that the cores end together
         shown = self._trainer is not None and self.trainer.is_global_zero and self.trainer.progress_bar_callback
-        total = sum(counts[relation] for relation in self.relations)
+        total = sum(counts[relation] for relation in largest_first[:: count_ranks()])
         with tqdm(desc="Weighing rules", total=total, unit=" facts", disable=None if shown else True) as bar:
-            chapters = dict(zip(largest_first, map_cores(chapter, largest_first), strict=True))
+            chapters = dict(zip(largest_first, share_out(partial(map_cores, chapter), largest_first), strict=True))
         self.rulebook.write(dict(sorted(chapters.items())))
 
     def training_figures(self) -> dict[str, float]:

@@ -12,6 +12,7 @@ from kgrl.graph import Segments
 from kgrl.graph.segments import ptr_of
 from kgrl.models.chunks import progress
 from kgrl.models.kagnet.schemas import Schemas
+from kgrl.ranks import share_out
 
 _TEXTS = 128  # encoded at a time
 
@@ -40,23 +41,24 @@ class Exam:
     def schemas(self) -> Schemas:
         return self.ground(self.questions).to(self.device)
 
-    def encode(self, rows: Tensor, frozen: bool) -> tuple[Tensor, Segments]:
-        """The vectors of these questions' texts, and which question each belongs to."""
+    def encode(self, rows: Tensor, frozen: bool, together: bool = False) -> tuple[Tensor, Segments]:
+        """The vectors of these questions' texts, and whose each is. `together` says that all ranks make this call."""
         texts, places = Segments.spanning(self.text_ptr, rows)
         if not frozen:
             distinct, which = self.text[places].unique(return_inverse=True)
             return self.encoder.sentence_vectors(self.tokens[distinct]).float().index_select(0, which), texts
         if self.vectors is None:
-            self.vectors = self._encode_all()
+            self.vectors = self._encode_all(together)
         return self.vectors.index_select(0, self.text[places]), texts
 
     @torch.no_grad()
-    def _encode_all(self) -> Tensor:
-        order, training, vectors = trim(self.tokens)[1].sum(1).argsort(stable=True), self.encoder.training, []
+    def _encode_all(self, together: bool) -> Tensor:
+        order, training = trim(self.tokens)[1].sum(1).argsort(stable=True), self.encoder.training
+
+        def encode(chunks: list[Tensor]) -> list[Tensor]:
+            return [self.encoder.sentence_vectors(self.tokens[c]).float().cpu() for c in progress("Encoding", chunks)]
+
         self.encoder.eval()
-        with progress("Encoding", len(order)) as bar:
-            for texts in order.split(_TEXTS):
-                vectors.append(self.encoder.sentence_vectors(self.tokens[texts]).float())
-                bar.update(len(texts))
+        vectors = share_out(encode, [*order.split(_TEXTS)]) if together else encode([*order.split(_TEXTS)])
         self.encoder.train(training)
-        return torch.cat(vectors)[order.argsort()]
+        return torch.cat(vectors).to(self.device)[order.argsort()]

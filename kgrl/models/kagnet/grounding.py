@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgrl.data.caching import cached
 from kgrl.data.choices import MultipleChoice
 from kgrl.data.concepts import Concept, ConceptFinder
 from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import spellings
+from kgrl.data.storing import cached
 from kgrl.data.words import words
 from kgrl.errors import unknown
 from kgrl.extend.encoders import GraphEncoder
@@ -72,7 +72,7 @@ class Grounder:
 
     def ground(self, questions: Sequence[MultipleChoice]) -> Schemas:
         _ = self.finder, self.links  # before the threads need them
-        with progress("Grounding", len(questions)) as bar:
+        with progress("Grounding", questions) as bar:
 
             def ground_some(start: int) -> Schemas:
                 schemas = self._ground(some := questions[start : start + _CHUNK])

@@ -63,7 +63,7 @@ class KagNet(Chooser):
         exam = self.exam(self.choices.train)
         questions, choices = Segments.spanning(exam.choice_ptr, batch.rows)
         right, schemas = exam.right[choices], exam.schemas.select(batch.rows)
-        vectors, texts = exam.encode(batch.rows, frozen=not self._tuning)
+        vectors, texts = exam.encode(batch.rows, frozen=not self._tuning, together=True)
 
         losses = {"counts_loss": choice_loss(self.counts(schemas, self._relation), questions, right)}
         if self._progress < 1 or not self.options.tune:
@@ -109,6 +109,10 @@ class KagNet(Chooser):
         network = [*self.network.parameters(), *self.parameters(recurse=False)]
         groups = [{"params": group} for group in (network, [self.counts.weights], text)]
         return AdamW(groups, _COUNTS_RATE, weight_decay=self.options.weight_decay, fused=True)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self._forget()  # DDP has just replaced the graph encoder with the first rank's
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
