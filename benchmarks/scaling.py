@@ -56,18 +56,22 @@ def measure(name, ranks):
         print(json.dumps([batches * config.trainer.batch_size * ranks / seconds, sent / batches / ranks]))
 
 
+def rates(name, *jobs):
+    """Run jobs of these sizes side by side."""
+    how = {"env": os.environ | {"OMP_NUM_THREADS": "1"}, "stdout": subprocess.PIPE}
+    started = [subprocess.Popen([sys.executable, __file__, "--measure", name, ranks], **how) for ranks in jobs]
+    return [json.loads(each.communicate()[0].splitlines()[-1]) for each in started]
+
+
 def main(*names):
     for name in names or WORK:
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        commands = ([sys.executable, __file__, "--measure", name, ranks] for ranks in "12")
-        (one, _), (two, sent) = (
-            json.loads(subprocess.check_output(each, env=environment).splitlines()[-1]) for each in commands
-        )
+        (one, _), (two, sent) = *rates(name, "1"), *rates(name, "2")
+        ceiling = sum(rate for rate, _ in rates(name, "1", "1")) / one
         # In a ring, each of n ranks sends 2 (n - 1) / n times what each of two does.
         waits = {n: 2 * (n - 1) / n * sent / speed + COLLECTIVES * delay for n, (speed, delay) in CLUSTERS.items()}
         projected = ", ".join(f"{STEP / (STEP + wait):.0%} on {n}" for n, wait in waits.items())
-        rates = f"{one:,.0f} and {two:,.0f} examples a second, {two / one:.2f}x"
-        print(f"{name}: {rates}; {sent / 1e6:.2f} MB a step; projected {projected}", flush=True)
+        speeds = f"{one:,.0f} and {two:,.0f} examples a second, {two / one:.2f}x (unjoined, {ceiling:.2f}x)"
+        print(f"{name}: {speeds}; {sent / 1e6:.2f} MB a step; projected {projected}", flush=True)
 
 
 if __name__ == "__main__":

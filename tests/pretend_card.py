@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -88,6 +89,10 @@ class Constructors(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+def collective(*tensors):
+    assert all(isinstance(each, OnCard) for each in tree_leaves(tensors)), "NCCL takes no tensor from the CPU."
+
+
 @contextmanager
 def pretend_card():
     """A Trainer on one device now uses it."""
@@ -102,4 +107,15 @@ def pretend_card():
         patch.setattr("kgrl.runs.trainer.Trainer", partial(Trainer, inference_mode=False))
         patch.setattr(import_module("torch.optim.adam"), "_device_dtype_check_for_fused", lambda *_: None)
         patch.setattr("torch.nn.utils.clip_grad._device_has_foreach_support", lambda _: True)
+        # kgrl's own collectives meet one other rank, which is just like this one.
+        twin = SimpleNamespace(
+            is_available=lambda: True,
+            is_initialized=lambda: True,
+            get_world_size=lambda: 2,
+            all_reduce=lambda value: collective(value) or value.mul_(2),
+            all_gather=lambda parts, rows: collective(parts, rows) or [part.copy_(rows) for part in parts],
+        )
+        patch.setattr("kgrl.ranks.dist", twin)
+        for user in ("attnpath.module", "kagnet.exam"):
+            patch.setattr(f"kgrl.models.{user}.share_out", lambda work, items: work(items))
         yield

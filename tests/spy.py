@@ -21,6 +21,9 @@ def spied(supervisor):
 
 
 def on_train_batch_start(supervisor, trainer, model, batch, _):
+    if not spied(supervisor) and not model.batches:
+        with Path("pretrained").open("a") as file:
+            print(supervisor.folder.path, file=file)
     if spied(supervisor):
         seen.setdefault("batches", []).append({"examples": batch[0], "keys": batch.keys})
         rank, number, due = map(int, os.environ.get("SPY_SIGNAL", "-1 0 0").split())

@@ -48,7 +48,9 @@ def test_the_commands_run(page, cli, write, trained, world):
         if program == "kgrl":
             if arguments[0] == "fit":
                 arguments += (
-                    ["--print-config"] if re.search("wn18rr|umls|commonsenseqa", line) else ["--max-batches", 4]
+                    ["--print-config"]
+                    if re.search("wn18rr|umls|commonsenseqa|--devices", line)
+                    else ["--max-batches", 4]
                 )
             result = cli(*arguments)
             assert result.status == 0 and result.out + result.err, (line, result.err)

@@ -114,6 +114,24 @@ def test_a_folder_that_was_never_finished_can_be_used_again(monkeypatch):
         kgrl.fit(out="run")
 
 
+def test_a_result_is_not_trained_over_when_its_latest_checkpoint_is_gone(trained):
+    checkpoints = Path(shutil.copytree(trained.path, "run"), "checkpoints")
+    shutil.copy(checkpoints / "best.ckpt", checkpoints / "latest.ckpt")
+    with pytest.raises(UserError, match="weights alone"):
+        kgrl.fit(resume="run", max_batches=300)
+    (checkpoints / "latest.ckpt").unlink()
+    with pytest.raises(UserError, match="lost its latest"):
+        kgrl.fit(resume="run", max_batches=300)
+    assert kgrl.load("run").metrics == trained.metrics
+
+
+def test_a_run_that_was_stopped_before_any_validation_can_be_finished_as_it_is(monkeypatch):
+    at_batch(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(SystemExit):
+        kgrl.fit(brief("embedding"), out="run")
+    assert kgrl.fit(resume="run", max_batches=2).metrics["train/batches"] == 2
+
+
 def test_two_fits_cannot_write_to_one_folder(monkeypatch):
     def rival(_):
         before = Path("run/config.yaml").read_text()

@@ -67,12 +67,19 @@ def lab(tmp_path_factory, world):
                 run, (verb, *file) = f"runs/{name}-world", asking(name, world)
                 commands.append([f"{name}-{ranks}.test", "test", run, "--json", "--accelerator", "cpu"])
                 commands.append([f"{name}-{ranks}.answers", verb, run, *file, "--json"])
+                if ranks == 2:
+                    commands.append(
+                        ["fits", "fit", f"{name}.yaml", "--max-batches", 5, "--out", f"resumed/{name}", *SPY]
+                    )
+                    commands.append(["fits", "fit", "--resume", f"resumed/{name}", "--max-batches", 14])
                 if ranks < 3:
                     size = f"trainer.batch_size={128 // ranks}"
                     recipe = brief(name, steady=True, max_batches=2, test=False)
                     commands.append(["fits", "fit", recipe, "--set", size, "--out", f"steady/{name}-{ranks}", *SPY])
             jobs.append(script(f"{ranks}.commands", commands))
-        finish(*(torchrun("--nproc-per-node", ranks, *job) for ranks, job in enumerate(jobs, 1)))
+        finish(
+            *(torchrun("--nproc-per-node", ranks, *job, KGRL_CACHE=f"cold{ranks}") for ranks, job in enumerate(jobs, 1))
+        )
     return folder
 
 
@@ -93,7 +100,7 @@ def test_there_is_one_folder_and_one_report(lab, name):
     assert [run.name for run in lab.glob(f"runs/{name}*")] == [f"{name}-world"]
     assert len(list(lab.glob(f"runs/{name}-world/logs/csv/*"))) == 1
     log = (lab / f"{name}.log").read_text()
-    assert (log.count("Saved to"), log.count("batch 8:")) == (1, 1) and log.count("Pretraining") <= 1
+    assert (log.count("Saved to"), log.count("batch 8:")) == (1, 1)
     assert not any(file.read_text() for file in lab.glob(f"{name}-*.others"))
 
 
@@ -104,6 +111,16 @@ def test_a_step_equals_one_on_the_joined_batch(lab, name):
         assert not any(each.is_sparse for each in two.values())  # NCCL refuses those
         one, two = (torch.cat([each[key].flatten() for key in one]) for each in (one, two))
         assert (one - two).norm() < 0.002 * one.norm()
+
+
+@each_model
+def test_two_ranks_resume_exactly(lab, name):
+    assert_identical(weights(lab / f"resumed/{name}", "latest"), weights(lab / f"runs/{name}-world", "latest"))
+
+
+def test_ranks_that_share_a_cache_pretrain_each_encoder_once(lab):
+    made = [line for line in (lab / "pretrained").read_text().splitlines() if line.startswith("cold2")]
+    assert len(made) == len(set(made)) >= 2
 
 
 def numbers_and_rest(lines):
@@ -168,7 +185,18 @@ def test_a_launcher_decides_the_layout():
         kgrl.fit(num_nodes=2)
     os.environ |= {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "3"}
     assert configure().trainer.devices == 4 and not is_first_rank()
-    with pytest.raises(UserError, match="srun started 4 for --devices, not 2"):
+    with pytest.raises(UserError, match="srun started 4 for --devices, and this asks for 2"):
         configure(devices=2)
+    os.environ |= {"SLURM_PTY_PORT": "1", "NODE_RANK": "1"}  # in an interactive shell, after a job on two nodes
+    assert kgrl.fit(brief("embedding", max_batches=1)).metrics and is_first_rank()
     os.environ |= {"TORCHELASTIC_RUN_ID": "x", "RANK": "0", "LOCAL_WORLD_SIZE": "8", "GROUP_WORLD_SIZE": "4"}
     assert configure().trainer.ranks == 32 and is_first_rank()
+
+
+@each_model
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two CUDA cards")
+def test_two_cards_end_equal_and_score_as_a_cpu(name):
+    finish(start(BIN / "kgrl", "fit", brief(name), "--accelerator", "cuda", "--devices", 2, "--out", "run", *SPY))
+    assert_identical(*(torch.load(f"seen-{name}-2-{rank}.pt", "cpu")["weights"] for rank in (0, 1)))
+    run = kgrl.load("run")
+    assert run.test(accelerator="cpu") == pytest.approx(scores(run.metrics), abs=0.01)

@@ -3,11 +3,12 @@
 import io
 import logging
 import sys
+import traceback
 
 import typer
 
 from kgrl.errors import UserError
-from kgrl.launch import is_first_rank
+from kgrl.launch import abandon_job, is_first_rank
 from kgrl_cli import ask, check, compare, complete, data, fit, listing, plugin, rules, test
 
 app = typer.Typer(
@@ -29,8 +30,10 @@ app.add_typer(plugin.app, name="plugin")
 
 
 def main() -> None:
-    logging.getLogger("kgrl").handlers = [logging.StreamHandler()]
-    logging.getLogger("kgrl").setLevel(logging.INFO if is_first_rank() else logging.ERROR)
+    handler = logging.StreamHandler()
+    handler.addFilter(lambda record: record.levelno >= logging.ERROR or is_first_rank())
+    logging.getLogger("kgrl").handlers = [handler]
+    logging.getLogger("kgrl").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:
@@ -39,4 +42,13 @@ def main() -> None:
         from kgrl.evidence.terminal import printable
 
         print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        abandon_job(2)
         sys.exit(2)
+    except SystemExit as stop:
+        if isinstance(stop.code, int) and stop.code and not getattr(stop, "on_all_ranks", False):
+            abandon_job(stop.code)
+        raise
+    except Exception:
+        traceback.print_exc()
+        abandon_job(1)
+        sys.exit(1)

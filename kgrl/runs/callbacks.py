@@ -89,7 +89,7 @@ class Supervisor(Checkpoint):
         if model.batches % self.interval:  # otherwise a validation comes first, and may find a gain
             if signalled and not stop:
                 self.save(trainer, "latest")
-                raise Interrupted(signalled, on_all_ranks=True)
+                raise Interrupted(signalled, on_all_ranks=trainer.world_size > 1)
             trainer.should_stop |= stop  # Lightning validates once more before it stops
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -105,7 +105,7 @@ class Supervisor(Checkpoint):
         self.save(trainer, "latest")
         stop, signalled = self._agree(trainer, model)
         if signalled:
-            raise Interrupted(signalled, on_all_ranks=True)
+            raise Interrupted(signalled, on_all_ranks=trainer.world_size > 1)
         trainer.should_stop |= stop
 
     def save(self, trainer: Trainer, name: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kgrl.errors import UserError
-from kgrl.launch import is_first_rank
+from kgrl.launch import is_first_rank, settle_node
 from kgrl.runs.folder import RunFolder, claim_free_path, refuse_taken
 from kgrl.runs.pretraining import adopt_earlier_runs, pretrain
 from kgrl.runs.request import configure
@@ -49,6 +49,7 @@ def fit(
     config = configure(recipe, model=model, data=data, resume=resume, seed=seed, settings=settings, **keywords)
     with quiet_lightning(), ExitStack() as lock:
         choose_accelerator(config.trainer)
+        settle_node(config.trainer.num_nodes)
         if out is not None and is_first_rank():
             refuse_taken(Path(out))
         if resume is None:
@@ -61,14 +62,14 @@ def fit(
         build_loggers(config.trainer, Path())  # and so does one in the loggers, which start only when used
 
         # Only the first rank writes. The others read the folder only to resume, so they need no shared disk.
-        folder = RunFolder(Path(resume or out or (claim_free_path(config) if is_first_rank() else "RUN")))
-        if is_first_rank() and resume is None:
-            lock.enter_context(folder.creating(config, dataset, module.text_encoders()))
-        elif is_first_rank():
-            lock.enter_context(folder.locked())
-            folder.write_config(config)
-        resuming = resume is not None and "latest" in folder.saved_checkpoints()
-        with _resumable(folder):
+        folder = RunFolder(Path(resume or out or (claim_free_path(config) if is_first_rank() else "")))
+        if is_first_rank():
+            making = folder.creating(config, dataset, module.text_encoders()) if resume is None else folder.locked()
+            lock.enter_context(making)
+        resuming = resume is not None and folder.can_resume()
+        with _resumable(folder.path if resume or out or is_first_rank() else None):
+            if resume is not None and is_first_rank():
+                folder.write_config(config)
             if not resuming and (encoders := pretrain(config, dataset)):
                 module = build_model(config, dataset, encoders)
             folder = train_and_finalise(config, folder, build_loggers(config.trainer, folder.path), module, resuming)
@@ -76,9 +77,9 @@ def fit(
 
 
 @contextmanager
-def _resumable(folder: RunFolder) -> Iterator[None]:
+def _resumable(path: Path | None) -> Iterator[None]:
     """Say how to go on after a signal or a full disk."""
-    advice = f"Continue with: kgrl fit --resume {shlex.quote(str(folder.path))}"
+    advice = "Continue with: kgrl fit --resume " + (shlex.quote(str(path)) if path else "<the first rank's folder>")
     try:
         with handling(interrupt):
             yield

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +19,7 @@ from filelock import FileLock, Timeout
 from kgrl.data.storing import writing_whole
 from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
+from kgrl.launch import is_first_rank
 from kgrl.runs.config import Config
 from kgrl.runs.recipes import read_yaml
 
@@ -80,6 +82,12 @@ class RunFolder:
 
     def saved_checkpoints(self) -> list[str]:
         return sorted(file.stem for file in self.checkpoint("best").parent.glob("*.ckpt"))
+
+    def can_resume(self) -> bool:
+        """Whether there is a latest checkpoint. Otherwise training starts again, which must not replace a result."""
+        if not (found := self.checkpoint("latest").exists()) and (self.path / "metrics.json").exists():
+            raise UserError(f"{self.path} has lost its latest checkpoint, so it opens but cannot train on.")
+        return found
 
     def saved_checkpoint(self, name: str) -> Path:
         saved = self.saved_checkpoints()
@@ -151,7 +159,8 @@ class RunFolder:
     def _read_yaml(self) -> dict[str, Any]:
         file = self.path / "config.yaml"
         if not file.is_file():
-            raise UserError(f"{self.path} is not a run: it holds no config.yaml. `kgrl fit` makes one.")
+            advice = "`kgrl fit` makes one" if is_first_rank() else "Each node needs the folder, or a copy of it"
+            raise UserError(f"{self.path} is not a run: it holds no config.yaml. {advice}.")
         values = read_yaml(file)
         if not isinstance(found := values.get("format"), int):
             raise UserError(f"{file} is damaged: it has no format.")
@@ -172,10 +181,9 @@ def claim_free_path(config: Config) -> Path:
         try:
             path.mkdir(parents=True)
             break
-        except FileExistsError:
-            continue
         except OSError as error:
-            raise UserError(f"Cannot write the run to {path}: {error.strerror}. Pass --out.") from None
+            if not os.path.lexists(path):
+                raise UserError(f"Cannot write the run to {path}: {error.strerror}. Pass --out.") from None
     return path
 
 

@@ -20,7 +20,7 @@ from kgrl.evidence import Completion, Decision, Reply, Rule, Unanswered, Unanswe
 from kgrl.extend import registry
 from kgrl.extend.choices import prerequisites
 from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
-from kgrl.launch import layout
+from kgrl.launch import layout, settle_node
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
 from kgrl.models.checking import FactChecker
@@ -85,6 +85,7 @@ class Run:
     def to(self, accelerator: str = "auto", devices: int | None = None) -> Self:
         """Answer on a card, or share the rows of each call among several devices, whose ranks must all make it."""
         options = TrainerOptions.parse({"accelerator": accelerator} | layout(devices))
+        settle_node(options.num_nodes)
         self.model.to(join_devices(options))
         self._shared = options.ranks > 1
         return self
@@ -105,6 +106,7 @@ class Run:
         options = TrainerOptions.parse(
             {"accelerator": accelerator, "progress": self.config.trainer.progress} | layout(devices)
         )
+        settle_node(options.num_nodes)
         questions = nullcontext() if data is None else self._chooser.testing_on(load_test_choices(data, encoding))
         with quiet_lightning(), questions:
             trainer = build_trainer(options, logger=False)

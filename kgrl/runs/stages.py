@@ -10,6 +10,7 @@ from lightning.pytorch.loggers import Logger
 
 from kgrl.data.module import DataModule
 from kgrl.data.storing import load_tensors
+from kgrl.errors import UserError
 from kgrl.models.base import Model
 from kgrl.ranks import count_ranks
 from kgrl.runs.callbacks import Supervisor
@@ -49,6 +50,8 @@ def _train(
 ) -> tuple[Trainer, Supervisor]:
     latest = folder.checkpoint("latest") if resuming else None
     saved = restore(model, latest) if latest else {}
+    if saved and "optimizer_states" not in saved:
+        raise UserError(f"{latest} holds weights alone, so training cannot go on from it.")
     position = saved[type(datamodule).__qualname__]["position"] if saved else 0
     supervisor = Supervisor(folder, options, datamodule.stream.size, model.batches, position)
     trainer = build_trainer(
@@ -81,8 +84,9 @@ def _finalise(trainer: Trainer, supervisor: Supervisor, model: Model, datamodule
         """A run that resumed with nothing left to train has not joined its ranks yet, and each has the folder."""
         return trainer.strategy.broadcast(read() if trainer.is_global_zero or count_ranks() == 1 else None)  # type: ignore[return-value]
 
-    for name in [*(name for name in from_first(folder.saved_checkpoints) if name in model.milestones()), "best"]:
-        path = folder.checkpoint("latest" if name == "best" and not model.keeps_best else name)
+    saved = from_first(folder.saved_checkpoints)
+    for name in [*(name for name in saved if name in model.milestones()), "best"]:
+        path = folder.checkpoint("latest" if name == "best" and not (model.keeps_best and name in saved) else name)
         restore(model, path, from_first(partial(load_tensors, path)))
         model.finalise()
         metrics = dict(trainer.validate(model, datamodule, verbose=False)[0])

@@ -35,7 +35,12 @@ def choose_accelerator(options: TrainerOptions) -> str:
     cards = torch.cuda.device_count()
     accelerator = ("cuda" if cards else "cpu") if options.accelerator == "auto" else options.accelerator
     if accelerator == "cuda" and options.devices > cards:
-        raise UserError(f"This needs {options.devices} CUDA card(s), and there are {cards}. Try --accelerator cpu.")
+        advice = (
+            "Each task must see all its node's: use --gpus-per-node"
+            if launcher() == "srun"
+            else "Try --accelerator cpu"
+        )
+        raise UserError(f"This needs {options.devices} CUDA card(s), and there are {cards}. {advice}.")
     if options.num_nodes > 1 and not launcher() and not {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= {*os.environ}:
         raise UserError(
             f"{options.num_nodes} nodes need torchrun, srun, or MASTER_ADDR, MASTER_PORT and NODE_RANK on each. "
@@ -59,8 +64,11 @@ def build_trainer(
         **_devices(options),
         precision=options.precision,
         # A model may train one of its parts at a time, which leaves the others with no gradient.
-        strategy=DDPStrategy(find_unused_parameters=True) if options.ranks > 1 else "auto",
+        strategy=DDPStrategy(find_unused_parameters=True, gradient_as_bucket_view=True)
+        if options.ranks > 1
+        else "auto",
         plugins=[_cluster(options), _WholeCheckpoints()],
+        default_root_dir=os.devnull,  # in a SLURM job, Lightning would load any hpc_ckpt_*.ckpt that lies there
         use_distributed_sampler=False,  # it pads, and the data modules shard by themselves
         callbacks=[KeepHandler(), *callbacks, *([Progress(max_batches)] if options.progress else [])],
         enable_progress_bar=options.progress,

@@ -40,9 +40,17 @@ class Novelty(RewardShaper):
     options: NoveltyOptions
 
     def prepare(self, graph: Graph, encoder: GraphEncoder | None) -> None:
-        self.counts = nn.Buffer(torch.zeros(min(graph.stay * 2**12, 2**21), dtype=torch.int32))
+        # Not a buffer, which DDP would broadcast on each step.
+        self.counts = torch.zeros(min(graph.stay * 2**12, 2**21), dtype=torch.int32)
+
+    def get_extra_state(self) -> Tensor:
+        return self.counts
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.counts = state.clone()
 
     def forward(self, episodes: Episodes) -> Tensor:
+        self.counts = self.counts.to(episodes.asked.device)
         steps = fold(episodes.asked[:, None], episodes.moved.cumsum(1), episodes.relations)
         slot = (steps * episodes.moved).sum(1) % len(self.counts)
         reward = episodes.reached * (self.counts[slot] + 1.0) ** -self.options.power
