@@ -5,11 +5,13 @@ import shlex
 import shutil
 from pathlib import Path
 
+import openpyxl
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import kgrl
+from kgrl.data.download import find_local
 from kgrl.extend import check_reward
 from kgrl.runs.request import configure
 from kgrl_plugins.datasets.world import FILE
@@ -40,13 +42,21 @@ def test_the_commands_run(page, cli, write, trained, world):
     for file, split in (("quiz.jsonl", world.choices.train), ("new.jsonl", world.choices.test[:3])):
         rows = ({"question": q.text, "choices": q.choices, "answer": q.choices[q.answer]} for q in split)
         write(file, "\n".join(map(json.dumps, rows)))
+    sheet = openpyxl.Workbook()
+    for row in [("Subject", "Relation", "Object"), *(fact for fact in facts if fact[0] != "head")]:
+        sheet.active.append(row)
+    sheet.save("facts.xlsx")
+    write("review.csv", "head,relation,tail,label\nItaly,borders,Spain,no\n")
     write("doubtful.csv", "Italy,borders,Spain\n")
     write("arrive.py", examples("docs/plugins.md", "python")[0])
     shutil.copytree(trained.path, "runs/demo")
     for line in "".join(examples(page, "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "kgrl":
-            if arguments[0] == "fit":
+            if page.name == "treatments.md" and not find_local("umls/train.txt"):
+                pytest.skip("$KGRL_DATA/umls is absent")
+            arguments = arguments[: arguments.index(">")] if ">" in arguments else arguments
+            if arguments[0] == "fit" and page.name != "treatments.md":
                 arguments += (
                     ["--print-config"]
                     if re.search("wn18rr|umls|commonsenseqa|--devices", line)

@@ -27,6 +27,7 @@ COMMAS = '00260881,is,NA\n"São Tomé, city",is,null\nWar,is,war\n'
         ("tabs.csv", CLEAN),
         ("commas.csv", COMMAS),
         ("commas.txt", COMMAS),
+        ("pipes.txt", CLEAN.replace("\t", "|")),
         ("semicolons.csv", CLEAN.replace("\t", ";")),
         ("header.csv", "\ufeffHead, Relation, TAIL\n" + COMMAS),
         ("title.csv", "My facts,,\n\nsubject,predicate,object\n" + COMMAS),
@@ -37,12 +38,17 @@ def test_a_file_as_people_save_it_gives_the_same_facts(write, name, content):
     assert read_facts(write(name, content)) == FACTS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_excels_encodings_need_no_option(write, encoding):
+    assert read_facts(write("facts.tsv", CLEAN.encode(encoding))) == FACTS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "shift_jis"])
 def test_another_encoding_is_refused_until_it_is_named(write, encoding):
-    path = write("facts.tsv", CLEAN.encode(encoding))
+    path = write("facts.tsv", "東京\t、\tb\n".encode(encoding))
     with pytest.raises(UserError, match="--encoding"):
         read_facts(path)
-    assert read_facts(path, encoding=encoding) == FACTS
+    assert read_facts(path, encoding=encoding) == [("東京", "、", "b", True)]
 
 
 def test_a_stray_quote_in_a_tsv_file_is_text(write):

@@ -98,7 +98,7 @@ def test_a_name_may_hold_a_bar_and_brackets_may_hold_no_name(write):
     ],
 )
 def test_questions_to_ask_need_no_answers(write, name, content):
-    assert read_question_texts(write(name, content)) == ["who, pray; who", "what"]
+    assert [text for _, text in read_question_texts(write(name, content))] == ["who, pray; who", "what"]
 
 
 def test_a_comma_does_not_cut_a_question_short(write):

@@ -30,11 +30,16 @@ Checkpoint = Annotated[str, Option(metavar="NAME", help="best, latest, or one th
 Accelerator = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a CUDA card if there is one.")]
 Devices = Annotated[int | None, Option(help="Share the rows among this many cards, or CPU processes.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV, with the row numbers and other columns of your file.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Draw the evidence on a page.")]
+Relations = Annotated[list[str] | None, Option("--relation", metavar="NAME", help="Only this relation. Repeatable.")]
 Columns = Annotated[
     str | None,
     Option(metavar="H,R,T", help="The head, relation and tail columns: header names, or positions."),
 ]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if it is not UTF-8.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The file's encoding, if it is not UTF-8, UTF-16 or cp1252.")
+]
 Plugins = Annotated[  # naming it as a parameter is enough: the files load before the command starts
     list[Path] | None,
     Option("--plugin", metavar="FILE.py", callback=_use_plugins, help="Load a file of plugins. Repeatable."),

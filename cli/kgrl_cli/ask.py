@@ -8,8 +8,8 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Devices, Encoding, Json, Plugins, RunPath
-from kgrl_cli.output import print_answers
+from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Devices, Encoding, Html, Json, Plugins, RunPath
+from kgrl_cli.output import Output
 
 
 def ask(
@@ -22,16 +22,21 @@ def ask(
     accelerator: Accelerator = "cpu",
     devices: Devices = None,
     json: Json = False,
+    csv: Csv = False,
+    html: Html = None,
     plugins: Plugins = None,
 ) -> None:
     """Answer a question, and show the facts behind each answer. With none, read one from each line of input."""
     if file and (question or choice):
         raise kgrl.UserError("Give either a question or --file.")
+    output = Output(json, csv, html)
     opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
     if file:
-        print_answers(opened.ask_file(file, encoding=encoding or "utf-8"), json)
+        output.show(opened.ask_file(file, encoding=encoding or "auto"))
     elif question:
-        print_answers([opened.ask(" ".join(question), choice)], json)
+        output.show([opened.ask(" ".join(question), choice)])
+    elif csv or html:
+        raise kgrl.UserError("--csv and --html need a question or --file.")
     else:
         opened.ask_many(
             [("", choice) if choice else ""]
@@ -40,7 +45,7 @@ def ask(
             print("Type a question, or Ctrl-D to stop.", file=sys.stderr)
         for line in _typed(encoding):
             if line.strip():
-                print_answers(opened.ask_many([(line, choice) if choice else line.strip()]), json)
+                output.show(opened.ask_many([(line, choice) if choice else line.strip()]))
                 print(end="" if json else "\n", flush=True)
 
 

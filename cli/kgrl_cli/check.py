@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Devices, Encoding, Json, Plugins, RunPath
-from kgrl_cli.output import print_answers
+from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Csv, Devices, Encoding, Html, Json, Plugins, RunPath
+from kgrl_cli.output import Output
 
 
 def check(
@@ -20,14 +20,16 @@ def check(
     accelerator: Accelerator = "cpu",
     devices: Devices = None,
     json: Json = False,
+    csv: Csv = False,
+    html: Html = None,
     plugins: Plugins = None,
 ) -> None:
     """Judge a fact, and show the evidence for and against."""
     if len(fact or ()) != (0 if file else 3):
         raise kgrl.UserError("Give either HEAD RELATION TAIL, with quotes around a name that has spaces, or --file.")
+    output = Output(json, csv, html)
     opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
     if file:
-        answers = opened.check_file(file, columns=columns, encoding=encoding or "utf-8")
+        output.show(opened.check_file(file, columns=columns, encoding=encoding or "auto"))
     else:
-        answers = [opened.check(*fact or ())]
-    print_answers(answers, json)
+        output.show([opened.check(*fact or ())])

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Devices, Encoding, Json, Plugins, RunPath
-from kgrl_cli.output import print_answers
+from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Csv, Devices, Encoding, Html, Json, Plugins, RunPath
+from kgrl_cli.output import Output
 
 
 def complete(
@@ -16,6 +16,8 @@ def complete(
         list[str] | None, Argument(metavar="[HEAD RELATION TAIL]", help="Ids or names, with '?' at one end.")
     ] = None,
     top: Annotated[int, Option(metavar="N", help="How many answers to show.")] = 5,
+    type_: Annotated[str | None, Option("--type", metavar="NAME", help="Only answers of this type.")] = None,
+    candidates: Annotated[Path | None, Option(metavar="FILE", help="Only the answers that it lists.")] = None,
     file: Annotated[Path | None, Option(metavar="PATH", help="Complete each row of a TSV or CSV file.")] = None,
     columns: Columns = None,
     encoding: Encoding = None,
@@ -23,6 +25,8 @@ def complete(
     accelerator: Accelerator = "cpu",
     devices: Devices = None,
     json: Json = False,
+    csv: Csv = False,
+    html: Html = None,
     plugins: Plugins = None,
 ) -> None:
     """Rank the entities that could be a fact's missing head or tail, and show why."""
@@ -30,8 +34,10 @@ def complete(
         raise kgrl.UserError(
             "Give either HEAD RELATION '?' or '?' RELATION TAIL, with quotes around a name that has spaces, or --file."
         )
+    output = Output(json, csv, html)
     opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
+    among = opened.candidates(type=type_, file=candidates, encoding=encoding or "auto")
     if file:
-        print_answers(opened.complete_file(file, top=top, columns=columns, encoding=encoding or "utf-8"), json)
+        output.show(opened.complete_file(file, top=top, among=among, columns=columns, encoding=encoding or "auto"))
     else:
-        print_answers([opened.complete(*query or (), top=top)], json)
+        output.show([opened.complete(*query or (), top=top, among=among)])

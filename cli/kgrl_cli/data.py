@@ -31,10 +31,16 @@ def show(
     if json:
         print_json(summary)
         return
-    print("{facts:,} facts, {entities:,} entities, {relations:,} relations".format(**summary))
+    print(
+        "{facts:,} facts, {entities:,} entities, {relations:,} relations, {duplicate_rows:,} repeated rows".format(
+            **summary
+        )
+    )
     print("Training edges at an entity: median {median:,}, most {max:,}\n".format(**summary["degree"]))
     splits = ([name, *(f"{n:,}" for n in counts.values())] for name, counts in summary["splits"].items())
-    print_table(["split", "true", "false", "true, with an entity unseen in training"], splits)
+    print_table(
+        ["split", "true", "false", "with an entity unseen in training", "mirrored there", "linked there"], splits
+    )
     print()
     relations = islice(summary["facts_by_relation"].items(), _RELATIONS_SHOWN)
     print_table(["relation", "facts"], ([name, f"{n:,}"] for name, n in relations))

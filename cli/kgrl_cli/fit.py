@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Columns, Encoding, Plugins, completing
+from kgrl_cli.arguments import Columns, Encoding, Plugins, Relations, completing
 from kgrl_cli.output import print_metrics
 
 
@@ -43,6 +43,14 @@ def fit(
     columns: Columns = None,
     encoding: Encoding = None,
     names: Annotated[Path | None, Option(metavar="FILE", help="Readable names, as rows of id and name.")] = None,
+    relations: Relations = None,
+    types: Annotated[
+        str | None, Option(metavar="FILE|RELATION", help="Rows of entity and type, or the relation that gives types.")
+    ] = None,
+    avoid: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep an entity, type or relation out of reasons. Repeatable.")
+    ] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="Reviewed facts, which overrule the data.")] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Any option, such as model.hops=3. Repeatable."),
@@ -71,6 +79,10 @@ def fit(
         "encoding": encoding,
         "names": names,
         "questions": questions,
+        "relations": relations,
+        "types": types,
+        "avoid": avoid,
+        "labels": labels,
     }
     config = configure(recipe, **request)  # a mistake is reported before Lightning loads
     if print_config:

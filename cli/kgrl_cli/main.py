@@ -9,7 +9,7 @@ import typer
 
 from kgrl.errors import UserError
 from kgrl.launch import abandon_job, is_first_rank
-from kgrl_cli import ask, check, compare, complete, data, fit, listing, plugin, rules, test
+from kgrl_cli import ask, audit, check, compare, complete, data, fit, listing, plugin, report, rules, test
 
 app = typer.Typer(
     help="Reason over a knowledge graph, and see the evidence behind each answer.",
@@ -23,6 +23,8 @@ app.command()(check.check)
 app.command()(complete.complete)
 app.command()(rules.rules)
 app.command()(ask.ask)
+app.command()(audit.audit)
+app.command()(report.report)
 app.command()(compare.compare)
 app.command("list")(listing.list_)
 app.add_typer(data.app, name="data")

@@ -1,10 +1,13 @@
 """Results, on standard output."""
 
 import json
-import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TextIO
 
+from kgrl.errors import UserError
 from kgrl.launch import is_first_rank
 
 
@@ -18,15 +21,39 @@ def print_text(text: Any) -> None:
     Console(soft_wrap=True, markup=False, highlight=False, emoji=False).print(text)
 
 
-def print_answers(answers: Iterable[Any], as_json: bool) -> None:
-    from kgrl.evidence.terminal import render
+@dataclass(frozen=True)
+class Output:
+    """The form in which answers are wanted. A page comes on top of any other."""
 
-    for number, answer in enumerate(answers if is_first_rank() else ()):
-        if as_json:
-            print_json(answer.to_json())
-        else:
-            print("\n" if number else "", end="")
-            print_text(render(answer))
+    json: bool = False
+    csv: bool = False
+    html: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.json and self.csv:
+            raise UserError("Give either --json or --csv.")
+
+    def show(self, answers: Iterable[Any], title: str = "Answers") -> None:
+        from kgrl.evidence import Answers
+        from kgrl.evidence.terminal import printable, render
+
+        if not is_first_rank():
+            return
+        answers = answers if isinstance(answers, Answers) else Answers(answers)
+        if self.html:
+            print_note(f"Wrote {answers.to_html(self.html, title)}", sys.stderr)
+        if self.csv and sys.stdout.isatty():
+            print("\n".join(map(printable, answers.to_csv().split("\n"))), end="")
+        elif self.csv:
+            sys.stdout.buffer.write(answers.to_csv().encode(errors="replace"))
+        for number, answer in enumerate(() if self.csv or (self.html and not self.json) else answers):
+            if self.json:
+                print_json(answer.to_json())
+            else:
+                print("\n" if number else "", end="")
+                print_text(render(answer))
+        if not answers:
+            print_note("Nothing was found.", sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -43,16 +70,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_metrics(metrics: Mapping[str, float], note: str = "") -> None:
-    """A column for each split and each control, and a row for each metric of each group of examples."""
-    columns: dict[str, dict[str, str]] = {}
-    tested = any(key.startswith("test/") for key in metrics)
-    for key, value in metrics.items():
-        # The controls of the validation split would only crowd those of the test.
-        if not key.startswith(("train/", "val/control/") if tested else "train/"):
-            column, row = re.findall(r"^((?:val/)?control/[^/]+|[^/]+)/(.+)", key)[0]
-            columns.setdefault(column, {})[row] = f"{value:.3f}"
-    rows = dict.fromkeys(row for column in columns.values() for row in column)
-    print_table(["", *columns], ([row, *(column.get(row, "") for column in columns.values())] for row in rows))
+    from kgrl.runs.tabulating import metric_rows
+
+    header, *rows = metric_rows(metrics)
+    print_table(header, rows)
     if note:
         print_note(note)
 

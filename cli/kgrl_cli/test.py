@@ -7,7 +7,7 @@ from typer import Option
 
 import kgrl
 from kgrl_cli.arguments import Accelerator, Checkpoint, Devices, Encoding, Json, Plugins, RunPath
-from kgrl_cli.output import print_answers, print_json, print_metrics, print_note
+from kgrl_cli.output import Output, print_json, print_metrics, print_note
 
 
 def test(
@@ -26,12 +26,12 @@ def test(
     from kgrl.launch import is_first_rank
 
     opened = kgrl.load(run, checkpoint)
-    metrics = opened.test(data, accelerator=accelerator, devices=devices, encoding=encoding or "utf-8")
+    metrics = opened.test(data, accelerator=accelerator, devices=devices, encoding=encoding or "auto")
     note = opened.note if data is None else ""
     if not is_first_rank():
         return
     if not metrics:
-        print_answers(opened.predict(data, encoding=encoding or "utf-8"), json)
+        Output(json).show(opened.predict(data, encoding=encoding or "auto"))
     elif json:
         print_json(metrics)
         if note:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -62,18 +63,25 @@ def build_dataset(
         if (given[name] or name == "train") and not split.labels.any():
             raise UserError(f"The {name} split has no true fact of its own.")
 
-    negatives, total = Negatives(known), known.num_edges // 2 + len(false)
-    for name in ("valid", "test") if hold_out else ():
+    came_split = tuple(name for name in ("valid", "test") if given[name])
+    data = Dataset(entities, relations, splits["train"], splits["valid"], splits["test"], came_split)
+    return hold_out_facts(data, seed) if hold_out else data
+
+
+def hold_out_facts(data: Dataset, seed: int) -> Dataset:
+    """Fill the splits that did not come with the data, and make false facts for those that came with none."""
+    splits, known = data.splits, data.graph_of(*data.splits)
+    negatives, total = Negatives(known), sum(int(data.scope.covers(each.facts[:, 1]).sum()) for each in splits.values())
+    for name in ("valid", "test"):
         generate = bool(splits[name].labels.all())  # it holds no false fact, or nothing at all
-        if not given[name]:
-            chosen = _hold_out(splits["train"], known, total, seed)
+        if name not in data.given:
+            chosen = _hold_out(splits["train"], data.scope.covers(splits["train"].facts[:, 1]), known, total, seed)
             splits[name], splits["train"] = splits["train"].select(chosen), splits["train"].select(~chosen)
         if generate:
             taken = torch.cat([split.facts[~split.labels] for split in splits.values()])
             splits[name] = _balance(splits[name], negatives, taken, seed)
         _check_size(name, splits[name])
-    came_split = tuple(name for name in ("valid", "test") if given[name])
-    return Dataset(entities, relations, splits["train"], splits["valid"], splits["test"], came_split)
+    return replace(data, train=splits["train"], valid=splits["valid"], test=splits["test"])
 
 
 def number_rows(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
@@ -88,22 +96,26 @@ def _first_of_each(facts: Tensor) -> Tensor:
     return facts.diff(dim=0, prepend=facts[:1] - 1).any(1)
 
 
-def _hold_out(split: Split, graph: Graph, total: int, seed: int) -> Tensor:
-    """Choose a tenth of `total` rows, as a mask.
+def _hold_out(split: Split, wanted: Tensor, graph: Graph, total: int, seed: int) -> Tensor:
+    """Choose a tenth of `total` rows from among the `wanted`, as a mask.
 
     A fact and its mirror image (tail, relation, head) go together, so that neither gives the other away.
-    Every entity and relation keeps a true fact in training.
+    Every relation keeps a true fact in training, and so does every entity unless that leaves nothing to choose.
     """
     head, relation, tail = split.facts.unbind(1)
     key = fold(torch.tensor(seed), head.minimum(tail), relation, head.maximum(tail))
     groups, group, sizes = key.unique(return_inverse=True, return_counts=True)  # sorted by hash, so shuffled
-    free = torch.ones(len(groups) + 1, dtype=torch.bool)  # the last place stands for "has no fact"
     ends = torch.cat([head, tail, relation + graph.num_entities])[split.labels.repeat(3)]
     last = torch.full((graph.num_entities + graph.num_relations,), -1)
-    free[last.scatter_reduce_(0, ends, group[split.labels].repeat(3), "amax")] = False
+    last.scatter_reduce_(0, ends, group[split.labels].repeat(3), "amax")
+    for protected in (last, last[graph.num_entities :]):
+        free = torch.ones(len(groups) + 1, dtype=torch.bool)  # the last place stands for "has no fact"
+        free[group[~wanted]] = free[protected] = False
+        if free[group[split.labels]].any():
+            break
     sizes = sizes * free[:-1]
-    wanted = min(HELD_OUT_SHARE * total, HELD_OUT_AT_MOST, int(sizes.sum()) / 2)
-    return (free[:-1] & (sizes.cumsum(0) - sizes < wanted))[group]
+    count = min(HELD_OUT_SHARE * total, HELD_OUT_AT_MOST, int(sizes.sum()) / 2)
+    return (free[:-1] & (sizes.cumsum(0) - sizes < count))[group]
 
 
 def _balance(split: Split, negatives: Negatives, taken: Tensor, seed: int) -> Split:

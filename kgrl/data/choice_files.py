@@ -5,8 +5,10 @@ from string import ascii_uppercase
 from typing import Any
 
 from kgrl.data.choices import Choices, MultipleChoice, build_choices, has_answers
-from kgrl.data.question_files import JSON, split_files
-from kgrl.data.tables import Columns, canonical, error_at, read_json_lines
+from kgrl.data.formats import JSON
+from kgrl.data.question_files import split_files
+from kgrl.data.tables import Columns, Origin, read_json_lines
+from kgrl.data.text import canonical, error_at, unpacked
 from kgrl.errors import UserError
 
 _FIELDS: Columns = {
@@ -18,24 +20,25 @@ _FIELDS: Columns = {
 _SHAPE = 'Each line needs "question" as text and "choices" as a list of texts, or else CommonsenseQA\'s shape.'
 
 
-def holds_choices(path: Path, encoding: str = "utf-8") -> bool:
+def holds_choices(path: Path, encoding: str = "auto") -> bool:
     """Whether a file of questions, or a folder of them, is multiple choice."""
     file = split_files(path)[0]
-    if file is None or file.suffix.lower() not in JSON:
+    if file is None or unpacked(file).suffix not in JSON:
         return False
     return any(_unnest(record).get("choices") for _, record in read_json_lines(file, _FIELDS, encoding))
 
 
-def read_choices(path: Path, encoding: str = "utf-8", seed: int = 0) -> Choices:
+def read_choices(path: Path, encoding: str = "auto", seed: int = 0) -> Choices:
     """One file of questions and answers, or a folder of train, valid and test files."""
     files = zip(split_files(path), (True, True, False), strict=True)
     train, valid, test = (read_choice_rows(file, encoding, answered) if file else [] for file, answered in files)
     return build_choices(train, valid, test, seed=seed)
 
 
-def read_choice_rows(path: Path, encoding: str = "utf-8", answered: bool = False) -> list[MultipleChoice]:
+def read_choice_rows(path: Path, encoding: str = "auto", answered: bool = False) -> list[MultipleChoice]:
     """Questions that all have an answer or, unless they must be `answered`, that all have none."""
-    lines, questions, answers = _read(path, encoding)
+    origins, questions, answers = _read(path, encoding)
+    lines = [origin.row for origin in origins]
     for line, question in zip(lines, questions, strict=True):
         if problem := question.problem():
             raise error_at(path, line, problem)
@@ -47,16 +50,17 @@ def read_choice_rows(path: Path, encoding: str = "utf-8", answered: bool = False
     return questions
 
 
-def read_asked_choices(path: Path, encoding: str = "utf-8") -> list[MultipleChoice]:
+def read_asked_choices(path: Path, encoding: str = "auto") -> list[tuple[Origin, MultipleChoice]]:
     """Questions to be answered. Any answers are ignored, and a question may have a `problem`."""
-    return _read(path, encoding)[1]
+    origins, questions, _ = _read(path, encoding)
+    return list(zip(origins, questions, strict=True))
 
 
-def _read(path: Path, encoding: str) -> tuple[list[int], list[MultipleChoice], list[dict[str, set[int]]]]:
-    """Each row's line, its question, and the choices that its answer names under each way of reading it."""
-    if path.suffix.lower() not in JSON:
+def _read(path: Path, encoding: str) -> tuple[list[Origin], list[MultipleChoice], list[dict[str, set[int]]]]:
+    """Each row's origin, its question, and the choices that its answer names under each way of reading it."""
+    if unpacked(path).suffix not in JSON:
         raise UserError(f"{path}: multiple-choice questions come as JSON Lines, in a .jsonl file. {_SHAPE}")
-    lines, questions, answers = [], [], []
+    origins, questions, answers = [], [], []
     for line, record in read_json_lines(path, _FIELDS, encoding):
         record = _unnest(record)
         labels, texts = _labels_and_texts(record.get("choices"))
@@ -66,10 +70,10 @@ def _read(path: Path, encoding: str) -> tuple[list[int], list[MultipleChoice], l
             raise error_at(path, line, f"this is not a multiple-choice question. {_SHAPE}")
         question, *choices = (canonical(text).strip() for text in (record["question"], *texts))
         id_, answer = record.get("id"), record.get("answer")
-        lines.append(line)
+        origins.append(Origin(line, record["others"]))
         questions.append(MultipleChoice(question, tuple(choices), id=None if id_ is None else str(id_)))
         answers.append(_readings(canonical("" if answer is None else str(answer)).strip(), choices, labels))
-    return lines, questions, answers
+    return origins, questions, answers
 
 
 def _unnest(record: dict[str, Any]) -> dict[str, Any]:

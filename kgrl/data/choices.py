@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from kgrl.data.questions import MAX_LENGTH
 from kgrl.data.splitting import shuffler, split_by_wording
-from kgrl.data.tables import tidy
+from kgrl.data.text import tidy
 from kgrl.data.words import words
 from kgrl.errors import UserError
 
@@ -26,6 +26,8 @@ class MultipleChoice(NamedTuple):
     @classmethod
     def typed(cls, asked: object) -> Self:
         """From a user's pair of a question and its choices."""
+        if isinstance(asked, cls):
+            return asked
         match asked:
             case [str(text), [*choices], *_] if all(isinstance(choice, str) for choice in choices):
                 return cls(tidy(text).strip(), tuple(tidy(str(choice)).strip() for choice in choices))

@@ -1,7 +1,8 @@
 """A graph with its names and splits, and its form on disk."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,7 +13,9 @@ from torch import Tensor
 
 from kgrl.data.choices import Choices
 from kgrl.data.questions import Questions
-from kgrl.data.tables import canonical
+from kgrl.data.scope import Scope
+from kgrl.data.tables import Table
+from kgrl.data.text import canonical
 from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
 
@@ -24,6 +27,12 @@ class Split(NamedTuple):
     @property
     def true(self) -> Tensor:
         return self.facts[self.labels]
+
+    @classmethod
+    def join(cls, splits: Sequence["Split"]) -> "Split":
+        """In sorted order, with each row once."""
+        rows = torch.cat([torch.column_stack(split) for split in splits]).unique(dim=0)
+        return Split(rows[:, :3], rows[:, 3].bool())
 
     def select(self, rows: Tensor) -> "Split":
         return Split(self.facts[rows], self.labels[rows])
@@ -46,12 +55,20 @@ class Dataset:
     """Questions that the graph answers, with splits of their own."""
     choices: Choices | None = None
     """Multiple-choice questions, with splits of their own."""
+    scope: Scope = field(default_factory=Scope)
+    tables: Sequence[Table] = ()
+    """The user's own files, as they were read. A run keeps them, and `saved_tables` reads them back."""
     folder: Path | None = None
     """The folder in a run that it was read from, where an encoder finds the files that it kept."""
 
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @property
+    def held_out(self) -> list[str]:
+        """The splits that kgrl made."""
+        return [name for name in ("valid", "test") if name not in self.given and len(self.splits[name].facts)]
 
     @property
     def graph(self) -> Graph:
@@ -67,7 +84,8 @@ class Dataset:
         """The true facts of these splits."""
         if splits not in self._graphs:
             facts = torch.cat([self.splits[name].true for name in splits])
-            self._graphs[splits] = Graph(facts, len(self.entities), len(self.relations))
+            marks = self.scope.closed, self.scope.kinds(len(self.entities))
+            self._graphs[splits] = Graph(facts, len(self.entities), len(self.relations), *marks)
         return self._graphs[splits]
 
     @cached_property
@@ -98,6 +116,9 @@ class Dataset:
         rows = {name: torch.column_stack(split).int().numpy() for name, split in self.splits.items()}
         about = {"given": np.array(self.given, dtype=str), "tasks": np.array(self.tasks, dtype=int)}
         np.savez(folder / "splits.npz", allow_pickle=False, **about, **rows)
+        (folder / "scope.json").write_text(json.dumps(vars(self.scope)), encoding="utf-8")
+        tables = [vars(table) | {"path": table.path.name} for table in self.tables]
+        (folder / "tables.json").write_text(json.dumps(tables), encoding="utf-8")
         if self.questions:
             self.questions.save(folder / "questions.json")
         if self.choices:
@@ -112,13 +133,20 @@ class Dataset:
             train, valid, test = (Split(r[:, :3].long(), r[:, 3].bool()) for r in rows)
             given, tasks = (tuple(arrays[name].tolist()) for name in ("given", "tasks"))
         questions = Questions.load(file) if (file := folder / "questions.json").exists() else None
+        scope = Scope(**json.loads((folder / "scope.json").read_bytes()))
         choices = Choices.load(file) if (file := folder / "choices.json").exists() else None
-        return cls(entities, relations, train, valid, test, given, tasks, questions, choices, folder)
+        return cls(entities, relations, train, valid, test, given, tasks, questions, choices, scope, (), folder)
+
+
+def saved_tables(folder: Path) -> list[Table]:
+    return [Table(**each | {"path": Path(each["path"])}) for each in json.loads((folder / "tables.json").read_bytes())]
 
 
 def look_up(names: Names, name: str) -> int:
-    """The number of a name as a user typed it."""
-    return names.find(name if name in names.numbers else canonical(name).strip())
+    """The number of a name as a user typed it, or as an export kept a spreadsheet from running it."""
+    if name not in names.numbers and (name := canonical(name).strip())[:1] == "'" and names.get(name) is None:
+        name = name[1:]
+    return names.find(name)
 
 
 def _check_row(fact: tuple[str, ...]) -> None:

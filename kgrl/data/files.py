@@ -2,12 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from kgrl.data.building import Row, build_dataset
-from kgrl.data.dataset import Dataset
+import torch
+
+from kgrl.data.building import Row, build_dataset, hold_out_facts
+from kgrl.data.dataset import Dataset, Split
+from kgrl.data.formats import RDF, SUFFIXES
 from kgrl.data.options import FileOptions
+from kgrl.data.rdf import LABEL, is_literal, read_rdf_labels
+from kgrl.data.scope import Scope
 from kgrl.data.tables import Columns, Table, header_advice, read_table
+from kgrl.data.text import unpacked
 from kgrl.errors import UserError
 
 FACT: Columns = {
@@ -22,32 +30,67 @@ SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "
 log = logging.getLogger(__name__)
 
 
-def read_dataset(path: Path, options: FileOptions) -> Dataset:
-    """One file of facts, or a folder of train, valid and test files."""
-    if path.is_dir():
-        splits = {split: _read_split(path, stems, options) for split, stems in SPLITS.items()}
-        if not splits["train"]:
-            raise UserError(f"{path} holds no train.txt, train.tsv or train.csv.")
-        for split in (split for split in SPLITS if not splits[split] and not options.questions):
-            log.warning("%s has no %s file, so that split is held out from the training facts.", path, split)
-    else:
-        splits = {"train": read_facts(path, options.columns, options.encoding)}
-    data = build_dataset(
-        splits["train"],
-        splits.get("valid", ()),
-        splits.get("test", ()),
-        entity_labels=read_labels(Path(options.names), options.encoding) if options.names else None,
-        seed=options.split_seed,
-        hold_out=not options.questions,
-    )
-    if options.names and not data.entities.labels:
-        raise UserError(f"{options.names} names no entity of {path}. Its rows must be an id, then a name.")
-    return data
+def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
+    """One table of facts, or a folder of train, valid and test files."""
+    sources: dict[str, list[tuple[Any, bool]]] = {"train": [(source, True)], "valid": [], "test": []}
+    if isinstance(source, Path) and source.is_dir():
+        for split, stems in SPLITS.items():
+            files = split_file(source, stems), split_file(source, [f"{stem}_negatives" for stem in stems])
+            sources[split] = [(file, true) for file, true in zip(files, (True, False), strict=True) if file]
+            if split == "train" and not files[0]:
+                raise UserError(f"{source} holds no train file, such as train.txt, train.tsv or train.csv.")
+            if not sources[split] and not options.questions:
+                log.warning("%s has no %s file, so that split is held out from the training facts.", source, split)
+    tables, splits = [], []
+    for listed in sources.values():
+        splits.append(rows := list[Row]())
+        for each, true in listed:
+            tables.append(read_fact_table(each, options.columns, options.encoding))
+            facts = _facts_of(tables[-1], options.columns)
+            rows += facts if true else [(*fact[:3], False) for fact in facts]
+
+    rdf = any(unpacked(table.path).suffix in RDF for table in tables)
+    labels = read_rdf_labels([row for rows in splits for row in rows]) if rdf else {}
+    named = read_labels(Path(options.names), options.encoding) if options.names else {}
+    train, valid, test = ([row for row in rows if row[1] != LABEL] for rows in splits) if rdf else splits
+    data = build_dataset(train, valid, test, entity_labels=labels | named, relation_labels=labels, hold_out=False)
+    if named and data.entities.numbers.keys().isdisjoint(named):
+        raise UserError(f"{options.names} names no entity of the graph. Its rows must be an id, then a name.")
+    literals = [number for id_, number in data.entities.numbers.items() if is_literal(id_)] if rdf else []
+    false = [fact for split in data.splits.values() for fact in split.facts[~split.labels].tolist()]
+    data = replace(data, tables=tables, scope=Scope(closed=literals, settled=false))
+    return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
 
 
-def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> list[Row]:
+def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "auto") -> list[Row]:
     """Rows of (head, relation, tail, truth). With no label column, every fact is true."""
-    table = read_fact_table(path, columns, encoding)
+    return _facts_of(read_fact_table(path, columns, encoding), columns)
+
+
+def read_reviews(path: Path, data: Dataset, encoding: str = "auto") -> Split:
+    """The rows of a file that have a label, such as an export that a person has gone through."""
+    table = read_fact_table(path, None, encoding, gaps=True)
+    if "label" not in table.columns:
+        raise UserError(f"{path} needs a column called label, with true or false for each row that was reviewed.")
+    judged: dict[tuple[int, ...], bool] = {}
+    for row, (*fact, label) in enumerate(zip(*(table.columns[name] for name in (*FACT, "label")), strict=True)):
+        try:
+            if label and judged.setdefault(data.number(*fact), truth := _truth(label)) != truth:
+                raise UserError("This fact has the other label above.")
+        except UserError as error:
+            raise table.error(row, str(error)) from None
+    return Split(
+        torch.tensor([*judged], dtype=torch.long).view(-1, 3), torch.tensor([*judged.values()], dtype=torch.bool)
+    )
+
+
+def _truth(label: str) -> bool:
+    if label.lower() not in _TRUTH:
+        raise UserError(f"the label {label!r} is not 1, 0, true or false.")
+    return _TRUTH[label.lower()]
+
+
+def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
     if table.guessed:
         _refuse_doubtful_columns(table)
     if "label" not in table.columns and len(columns or ()) < 4:
@@ -61,19 +104,19 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
 
 
-def read_false_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "utf-8") -> list[Row]:
+def read_false_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "auto") -> list[Row]:
     """The rows of a `*_negatives` file."""
     return [(*row[:3], False) for row in read_facts(path, columns, encoding)]
 
 
-def read_fact_table(path: Path, columns: Sequence[str] | None, encoding: str, gaps: bool = False) -> Table:
+def read_fact_table(path: Path | Any, columns: Sequence[str] | None, encoding: str, gaps: bool = False) -> Table:
     """A fourth entry of `columns` is the label, or `none` to say that there is none."""
     if columns and list(columns[3:]) == ["none"]:
         return read_table(path, FACT, columns=columns[:3], encoding=encoding, gaps=gaps)
     return read_table(path, FACT, {"label": ("truth",)}, columns=columns, encoding=encoding, gaps=gaps)
 
 
-def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+def read_labels(path: Path, encoding: str = "auto") -> dict[str, str]:
     """Readable names, from rows of (id, name)."""
     table = read_table(path, {"id": ("entity",), "name": ("label", "text")}, encoding=encoding)
     labels: dict[str, str] = {}
@@ -83,21 +126,13 @@ def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     return labels
 
 
-def split_file(folder: Path, stems: Sequence[str], suffixes: Sequence[str] = ()) -> Path | None:
+def split_file(folder: Path, stems: Sequence[str]) -> Path | None:
     """The folder's table that has one of these names."""
-    names = {stem + suffix for stem in stems for suffix in (".txt", ".tsv", ".csv", *suffixes)}
-    files = sorted(file for file in folder.iterdir() if file.name.lower() in names)
+    names = {stem + suffix for stem in stems for suffix in SUFFIXES}
+    files = sorted(file for file in folder.iterdir() if unpacked(file).name in names)
     if len(files) > 1:
         raise UserError(f"{files[0]} and {files[1]} name the same split. Keep one of them.")
     return files[0] if files else None
-
-
-def _read_split(folder: Path, stems: Sequence[str], options: FileOptions) -> list[Row]:
-    rows: list[Row] = []
-    for ending, read in (("", read_facts), ("_negatives", read_false_facts)):
-        if file := split_file(folder, [stem + ending for stem in stems]):
-            rows += read(file, options.columns, options.encoding)
-    return rows
 
 
 def _refuse_unnamed_labels(table: Table) -> None:

@@ -8,18 +8,18 @@ from kgrl.graph.noise import uniform
 
 
 class Negatives:
-    """Swaps one end of a fact for another entity that has that role in that relation, never making a known fact.
+    """Swaps one end of a fact for an entity that has that role in that relation, or is of a type that does.
 
-    The draw is uniform and exact, with no retries: pick the k-th of the entities that remain, then step over
-    the true answers that come before it.
+    It never makes a known fact. The draw is uniform and exact, with no retries: pick the k-th of the entities that
+    remain, then step over the true answers that come before it.
     """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         edges = torch.arange(graph.num_edges, device=graph.keys.device)
         source, relation, target = graph.triples(edges).unbind(1)
-        # The pool lists the distinct targets of each relation, in order.
-        pool, place = (relation * graph.num_entities + target).unique(return_inverse=True)
+        # The pool lists the plausible targets of each relation, in order.
+        place = torch.searchsorted(pool := graph.ranges(), relation * graph.num_entities + target)
         self._pool = pool % graph.num_entities
         self._pool_ptr = torch.searchsorted(pool, torch.arange(graph.stay + 1).to(pool) * graph.num_entities)
         # For each edge, how many false answers to its (source, relation) come before its target.

@@ -1,9 +1,11 @@
 """The options of datasets. This module imports no torch."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
+from kgrl.errors import UserError
 from kgrl.options import Options
 
 
@@ -14,8 +16,42 @@ class DatasetOptions(Options):
     """Decides which facts or questions are held out, and which false facts are made."""
     questions: str | None = None
     """A file or folder of questions and their answers, in place of any that the dataset has."""
-    encoding: str = "utf-8"
-    """The encoding of your files."""
+    encoding: str = "auto"
+    """The encoding of your files. `auto` is what a byte-order mark says, or UTF-8, or else Windows-1252."""
+    relations: tuple[str, ...] = ()
+    """Train on these relations and score them, while walking all."""
+    types: str | None = None
+    """A file of (entity, type) rows, or the relation that leads from an entity to its types."""
+    avoid: tuple[str, ...] = ()
+    """Entities and types that no path may pass through, and relations that none may use."""
+    labels: str | None = None
+    """A file of reviewed facts, each with a `label` of true or false. They overrule the data."""
+
+    @field_validator("relations", "avoid", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.relations or self.types or self.avoid or self.labels)
+
+
+class FolderOptions(DatasetOptions):
+    """For a dataset that reads any folder in some layout."""
+
+    markers: ClassVar[tuple[str, ...]] = ()
+    """The files by which `--data FOLDER` recognises the layout."""
+    folder: str = "."
+    """The folder to read."""
+
+    @property
+    def path(self) -> Path:
+        folder = Path(self.folder).expanduser()
+        for name in self.markers:
+            if not (folder / name).exists():
+                raise UserError(f"{folder} holds no {name}. Pass a folder in this layout to --data.")
+        return folder
 
 
 class LabelledOptions(DatasetOptions):

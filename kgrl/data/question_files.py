@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from kgrl.data.files import SPLITS, split_file
+from kgrl.data.formats import JSON
 from kgrl.data.questions import QuestionRow, Questions, build_questions, merge_rows
-from kgrl.data.tables import Columns, canonical, error_at, read_json_lines, read_table
+from kgrl.data.tables import Columns, Origin, read_json_lines, read_table
+from kgrl.data.text import canonical, error_at, unpacked
 from kgrl.errors import UserError
 from kgrl.graph import Names
 
 _QUESTION: Columns = {"question": ("questions", "query", "text", "q")}
 _ANSWERS: Columns = {"answers": ("answer", "answer(s)", "a")}
-JSON = (".jsonl", ".ndjson", ".json")
 
 
-def read_questions(path: Path, entities: Names, encoding: str = "utf-8", seed: int = 0) -> Questions:
+def read_questions(path: Path, entities: Names, encoding: str = "auto", seed: int = 0) -> Questions:
     """One file of questions and answers, or a folder of train, valid and test files."""
     files = split_files(path)
     splits = [merge_rows(_by_id(read_question_rows(f, entities, encoding), entities)) if f else [] for f in files]
@@ -30,15 +31,15 @@ def read_questions(path: Path, entities: Names, encoding: str = "utf-8", seed: i
 
 def split_files(path: Path) -> list[Path | None]:
     """The training, validation and test files of a folder. A file alone is for training."""
-    files = [split_file(path, stems, JSON) for stems in SPLITS.values()] if path.is_dir() else [path, None, None]
+    files = [split_file(path, stems) for stems in SPLITS.values()] if path.is_dir() else [path, None, None]
     if files[0] is None:
         raise UserError(f"{path} holds no train.txt, train.tsv, train.csv or train.jsonl.")
     return files
 
 
-def read_question_rows(path: Path, entities: Names, encoding: str = "utf-8") -> list[QuestionRow]:
+def read_question_rows(path: Path, entities: Names, encoding: str = "auto") -> list[QuestionRow]:
     rows = []
-    for line, text, listed in _read(path, encoding, answered=True):
+    for (line, _), text, listed in _read(path, encoding, answered=True):
         if isinstance(listed, str):  # a name may itself hold a bar
             listed = [listed] if entities.get(listed) is not None else listed.split("|")
         if not isinstance(listed, list) or not all(isinstance(answer, str) for answer in listed):
@@ -50,9 +51,9 @@ def read_question_rows(path: Path, entities: Names, encoding: str = "utf-8") -> 
     return rows
 
 
-def read_question_texts(path: Path, encoding: str = "utf-8") -> list[str]:
+def read_question_texts(path: Path, encoding: str = "auto") -> list[tuple[Origin, str]]:
     """The questions of a file, which need not have answers."""
-    return [text for _, text, _ in _read(path, encoding, answered=False)]
+    return [(origin, text) for origin, text, _ in _read(path, encoding, answered=False)]
 
 
 def _by_id(rows: list[QuestionRow], entities: Names) -> list[QuestionRow]:
@@ -74,18 +75,18 @@ def _by_id(rows: list[QuestionRow], entities: Names) -> list[QuestionRow]:
     return [row._replace(answers=[id_of(name, row) for name in row.answers]) for row in rows]
 
 
-def _read(path: Path, encoding: str, answered: bool) -> list[tuple[int, str, Any]]:
-    """Each row's line, question and answers."""
-    if path.suffix.lower() not in JSON:
+def _read(path: Path, encoding: str, answered: bool) -> list[tuple[Origin, str, Any]]:
+    """Each row's origin, question and answers."""
+    if unpacked(path).suffix not in JSON:
         required, optional = ({**_QUESTION, **_ANSWERS}, {}) if answered else (_QUESTION, _ANSWERS)
-        if not answered and path.suffix.lower() == ".csv":  # with no header, a comma may belong to the question
+        if not answered and unpacked(path).suffix == ".csv":  # with no header, a comma may belong to the question
             optional = {}
         table = read_table(path, required, optional, encoding=encoding, gaps=True)
         answers = table.columns.get("answers", [""] * len(table.lines))
-        return list(zip(table.lines, table.columns["question"], answers, strict=True))
+        return list(zip(table.origins(), table.columns["question"], answers, strict=True))
     rows = []
     for line, record in read_json_lines(path, {**_QUESTION, **_ANSWERS}, encoding):
         if not isinstance(text := record.get("question"), str):
             raise error_at(path, line, 'there is no "question" that is text.')
-        rows.append((line, canonical(text).strip(), record.get("answers", "")))
+        rows.append((Origin(line, record["others"]), canonical(text).strip(), record.get("answers", "")))
     return rows

@@ -1,22 +1,20 @@
-"""The one reader of TSV, CSV and JSON Lines files. Every cell is text."""
+"""The one reader of tables, in any format. Every cell is text."""
 
 import csv
 import io
-import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from kgrl.data.formats import IN_MEMORY, Rows, Sheet, json_lines, read_sheets, sheet_of
+from kgrl.data.text import canonical, error_at, read_text, unpacked
 from kgrl.errors import UserError, unknown
 
 Columns = Mapping[str, Sequence[str]]
 """The columns wanted, in their usual order, each with the other names that a header may give it."""
-
-Rows = list[tuple[int, list[str]]]  # each with its line
 
 _HEADER_WITHIN = 20  # rows
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
@@ -36,44 +34,28 @@ class Table:
     def error(self, row: int, problem: str) -> UserError:
         return error_at(self.path, self.lines[row], problem)
 
-
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    try:
-        text = path.read_text(encoding=encoding)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except LookupError:
-        raise UserError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UserError(
-            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding "
-            "(Excel writes cp1252 or utf-16)."
-        )
-    return text.removeprefix("\ufeff")
+    def origins(self) -> list["Origin"]:
+        carried = self.others | {name: cells for name, cells in self.columns.items() if name in ("label", "answers")}
+        return [Origin(line, {key: cells[n] for key, cells in carried.items()}) for n, line in enumerate(self.lines)]
 
 
-def canonical(text: str) -> str:
-    """One spelling for text that looks the same: composed accents, and ordinary spaces."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+class Origin(NamedTuple):
+    """Where a row stands in a user's file, and the cells of it that kgrl has no use for."""
 
-
-def tidy(typed: str) -> str:
-    """Bytes that were not text arrive from a terminal as surrogates, which no tokeniser takes."""
-    return canonical(typed.encode(errors="replace").decode())
+    row: int
+    cells: Mapping[str, Any]
 
 
 def read_table(
-    path: Path,
+    source: Path | Any,
     required: Columns,
     optional: Columns | None = None,
     *,
     columns: Sequence[str] | None = None,
-    encoding: str = "utf-8",
+    encoding: str = "auto",
     gaps: bool = False,
 ) -> Table:
-    """Read the wanted columns of a file.
+    """Read the wanted columns of a file, or of an object that `sheet_of` takes.
 
     The header is the first of the top 20 rows that names every required column; what is above it is a title.
     Without one, columns come in their usual order. `columns` settles both: it gives, in the usual order,
@@ -83,12 +65,15 @@ def read_table(
     wanted = {**required, **(optional or {})}
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
         raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
-    text = canonical(read_text(path, encoding))
-    rows = list(_rows(path, text, _delimiter(path, text, required)))
+    path = source if isinstance(source, Path) else IN_MEMORY
+    rows, titled = _sheet(path, required, encoding, columns) if path is source else sheet_of(source)
     if not rows:
         raise UserError(f"{path} is empty.")
 
-    header, positions = _locate_columns(path, rows, wanted, len(required), columns)
+    header, positions = _locate_columns(path, rows[:1] if titled else rows, wanted, len(required), columns)
+    if titled and header is None and not columns:
+        raise UserError(f"{path} has the columns {', '.join(rows[0][1])}. {header_advice(required)}")
+    header = 0 if titled else header
     guessed = header is None and not columns
     titles = [] if header is None else rows[header][1]
     width = len(titles) or max(len(rows[0][1]), len(required))
@@ -97,7 +82,7 @@ def read_table(
             raise error_at(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
         positions = {name: position for position, name in enumerate(wanted) if position < width}
     if header is not None:
-        rows = [(line, cells) for line, cells in rows[header + 1 :] if cells != titles]
+        rows = [(line, cells) for line, cells in rows[header + 1 :] if titled or cells != titles]
         if not rows:
             raise UserError(f"{path} has a header and no rows.")
 
@@ -112,27 +97,25 @@ def read_table(
         return [cells[position] if position < len(cells) else "" for _, cells in rows]
 
     titles = titles or [str(position + 1) for position in range(width)]
+    titles = [
+        title if title and titles.count(title) == 1 else f"{title} {n}".strip() for n, title in enumerate(titles, 1)
+    ]
     others = {title: column(position) for position, title in enumerate(titles) if position not in positions.values()}
     found = {name: column(position) for name, position in positions.items()}
     return Table(path, [line for line, _ in rows], found, others, guessed)
 
 
-def read_json_lines(path: Path, wanted: Columns, encoding: str = "utf-8") -> list[tuple[int, dict[str, Any]]]:
-    """Each line's number, and those of the wanted fields that its object has. Numbers stay text."""
+def read_json_lines(path: Path, wanted: Columns, encoding: str = "auto") -> list[tuple[int, dict[str, Any]]]:
+    """Each line's number, and those of the wanted fields that its object has. The rest are under `others`."""
     rows = []
-    for line, text in enumerate(read_text(path, encoding).split("\n"), 1):
-        if not text.strip():
-            continue
-        try:
-            record = json.loads(text, parse_int=str, parse_float=str)
-            json.dumps(record, ensure_ascii=False).encode()  # an escape can spell half a character
-        except (ValueError, RecursionError):
-            record = None
+    for line, record in json_lines(path, encoding):
         if not isinstance(record, dict):
-            raise error_at(path, line, "this is not a JSON object. JSON Lines has one whole object on each line.")
+            raise error_at(path, line, "this is not a JSON object. JSON Lines has a whole one on each line.")
         fields = {_plain(key): value for key, value in record.items()}
         keys = ((name, _plain(key)) for name, others in wanted.items() for key in (*reversed(others), name))
-        rows.append((line, {name: fields[key] for name, key in keys if key in fields}))  # the usual name wins
+        found = {name: key for name, key in keys if key in fields}  # the usual name wins
+        others = {key: value for key, value in record.items() if _plain(key) not in found.values()}
+        rows.append((line, {name: fields[key] for name, key in found.items()} | {"others": others}))
     if not rows:
         raise UserError(f"{path} is empty.")
     return rows
@@ -141,6 +124,19 @@ def read_json_lines(path: Path, wanted: Columns, encoding: str = "utf-8") -> lis
 def header_advice(required: Columns) -> str:
     positions = ", or pass --columns with your header's names or, if there is no header, with positions such as 1,2,3"
     return f"Give the file a header with the names {', '.join(required)}{positions * ('head' in required)}."
+
+
+def _sheet(path: Path, required: Columns, encoding: str, columns: Sequence[str] | None) -> Sheet:
+    """Of a workbook's sheets, the only one that holds anything, or else the only one with the header."""
+    if (sheets := read_sheets(path, encoding)) is None:
+        text = canonical(read_text(path, encoding))
+        return Sheet(list(_rows(path, text, _delimiter(path, text, required))))
+    if len(sheets := [sheet for sheet in sheets if sheet.rows] or [Sheet([])]) > 1:
+        spellings = _spellings(required, dict(zip(required, columns or (), strict=False)))
+        sheets = [sheet for sheet in sheets if _find_header(path, sheet.rows, spellings, [*required])[0] is not None]
+    if len(sheets) != 1:
+        raise UserError(f"{path} has several sheets. Just one must have a header with the names {', '.join(required)}.")
+    return sheets[0]
 
 
 def _delimiter(path: Path, text: str, required: Columns) -> str:
@@ -157,13 +153,14 @@ def _delimiter(path: Path, text: str, required: Columns) -> str:
             return 0
 
     top = "\n".join(text[: 2**20].split("\n")[:-1]) if len(text) > 2**20 else text
-    return max("\t;,", key=lambda delimiter: (full_rows(delimiter), delimiter == "," and path.suffix == ".csv"))
+    delimiters, commas = "\t;," + "|" * ("head" in required), unpacked(path).suffix == ".csv"
+    return max(delimiters, key=lambda delimiter: (full_rows(delimiter), delimiter == "," and commas))
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, with no spaces around cells and no empty cells at the end."""
     # A TSV file may hold a stray quote, so there only a cell that is quoted as a whole loses its quotes.
-    tabs = delimiter == "\t"
+    tabs = delimiter in "\t|"
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, quotechar=None if tabs else '"', skipinitialspace=True)
     unquote, line = tabs and '"' in text, 1
     try:
@@ -227,7 +224,3 @@ def _plain(cell: str) -> str:
 
 def _unquote(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(cell) else cell
-
-
-def error_at(path: Path, line: int, problem: str) -> UserError:
-    return UserError(f"{path}, line {line}: {problem}")

@@ -1,5 +1,6 @@
 """What an answer is made of, and how it is shown."""
 
+from kgrl.evidence.answers import Answers
 from kgrl.evidence.records import (
     Answer,
     Completion,
@@ -12,6 +13,7 @@ from kgrl.evidence.records import (
     Reply,
     Rule,
     Step,
+    Suspect,
     Topic,
     Unanswered,
     UnansweredQuestion,
@@ -20,6 +22,7 @@ from kgrl.evidence.records import (
 
 __all__ = [
     "Answer",
+    "Answers",
     "Completion",
     "ConceptPair",
     "Decision",
@@ -30,6 +33,7 @@ __all__ = [
     "Reply",
     "Rule",
     "Step",
+    "Suspect",
     "Topic",
     "Unanswered",
     "UnansweredQuestion",

@@ -46,6 +46,15 @@ class Step(Fact):
 
     forward: bool
 
+    @property
+    def start(self) -> tuple[str, str]:
+        """The id and the label of the entity that it leaves."""
+        return (self.head, self.head_label) if self.forward else (self.tail, self.tail_label)
+
+    @property
+    def end(self) -> tuple[str, str]:
+        return (self.tail, self.tail_label) if self.forward else (self.head, self.head_label)
+
     @classmethod
     def along(cls, data: "Dataset", start: int, moves: Iterable[Sequence[int]]) -> tuple[Self, ...]:
         """The path of a walk, given as (relation, entity reached) moves with no stays."""
@@ -94,6 +103,17 @@ class Answer:
     @classmethod
     def named(cls, data: "Dataset", entity: int, probability: float, evidence: Iterable[Evidence]) -> Self:
         return cls(data.entities.ids[entity], data.entities.label(entity), probability, tuple(evidence))
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect(Verdict):
+    """A fact of the graph, as an audit reports it."""
+
+    file: str | None
+    row: int | None
+    """Its first row there, if the graph came from the user's own file."""
+    likelier: Answer | None
+    """Another tail, where the relation is nearly single-valued."""
 
 
 @dataclass(frozen=True, slots=True)

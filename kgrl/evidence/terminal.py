@@ -14,6 +14,7 @@ from kgrl.evidence.records import (
     Reply,
     Rule,
     Step,
+    Suspect,
     Unanswered,
     UnansweredQuestion,
     Verdict,
@@ -54,6 +55,11 @@ def _verdict(answer: Verdict) -> Iterator[Text]:
         f"  probability {answer.probability:.2f}",
         (f"  (in the graph{', and judged without itself' * answer.hidden})" if answer.known else "", "dim"),
     )
+    if isinstance(answer, Suspect) and answer.row:
+        yield Text(printable(f"Row {answer.row} of {answer.file}"), "dim")
+    if isinstance(answer, Suspect) and (better := answer.likelier):
+        yield Text.assemble("Likelier: ", _name(better.label, better.answer), f"  probability {better.probability:.2f}")
+        yield from [_evidence(each) for each in better.evidence if each.side == "for"][:1]
     for side, colour in _COLOURS.items():
         yield from (Text(), Text(side.capitalize(), f"bold {colour}"))
         yield from [_evidence(each) for each in answer.evidence if each.side == side] or [Text("  no path", "dim")]
@@ -89,13 +95,8 @@ def _decision(decision: Decision) -> Iterator[Text]:
             names = _name(pair.question_label, pair.question), " ~ ", _name(pair.choice_label, pair.choice)
             yield Text.assemble(f"       {pair.weight:4.0%}  ", *names)
             for each in choice.evidence:
-                if _ends(each.path) == (pair.question, pair.choice):
+                if (each.path[0].start[0], each.path[-1].end[0]) == (pair.question, pair.choice):
                     yield Text.assemble((f"             {each.weight:4.0%}  ", "dim"), _path(each.path))
-
-
-def _ends(steps: Sequence[Step]) -> tuple[str, str]:
-    first, last = steps[0], steps[-1]
-    return first.head if first.forward else first.tail, last.tail if last.forward else last.head
 
 
 def _fact(fact: Fact) -> Text:
@@ -107,12 +108,17 @@ def _evidence(evidence: Evidence) -> Text:
     return Text.assemble(f"  {evidence.weight:+6.2f}  ", _path(evidence.path))
 
 
-def _path(steps: Sequence[Step]) -> Text:
-    line = Text(printable(steps[0].head_label if steps[0].forward else steps[0].tail_label))
+def path_text(steps: Sequence[Step]) -> str:
+    """With labels alone."""
+    return _path(steps, ids=False).plain
+
+
+def _path(steps: Sequence[Step], ids: bool = True) -> Text:
+    line = Text(printable(steps[0].start[1]))
     for step in steps:
         relation = printable(step.relation_label)
         line.append(f" -{relation}-> " if step.forward else f" <-{relation}- ", "cyan")
-        line.append(_name(step.tail_label, step.tail) if step.forward else _name(step.head_label, step.head))
+        line.append(_name(step.end[1], step.end[0 if ids else 1]))
     return line
 
 

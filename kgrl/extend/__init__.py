@@ -6,7 +6,7 @@ The other names are imported when they are first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kgrl.data.options import DatasetOptions
+from kgrl.data.options import DatasetOptions, FolderOptions
 from kgrl.extend.hooks import Plugin, hookimpl
 from kgrl.options import Options
 
@@ -27,6 +27,7 @@ __all__ = [
     "DatasetOptions",
     "Encoded",
     "Episodes",
+    "FolderOptions",
     "Graph",
     "GraphEncoder",
     "MultipleChoice",

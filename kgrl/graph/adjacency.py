@@ -1,5 +1,6 @@
 """The graph as compressed adjacency lists."""
 
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 
@@ -14,9 +15,19 @@ class Graph:
 
     With R relations, `r + R` is the inverse of `r`, and `2R` is `stay`, the step that goes nowhere. A
     *triple* is a row of (source, relation, target) numbers; a *fact* is a triple with a relation below R.
+    A path may start or end at a `closed` entity, but not pass through it. `kinds` numbers the entities' types.
     """
 
-    def __init__(self, facts: Tensor, num_entities: int, num_relations: int) -> None:
+    def __init__(
+        self,
+        facts: Tensor,
+        num_entities: int,
+        num_relations: int,
+        closed: Sequence[int] = (),
+        kinds: Tensor | None = None,
+    ) -> None:
+        self._marks, self.kinds, self.has_closed = (closed, kinds), kinds, bool(closed)
+        self.closed = facts.new_zeros(num_entities, dtype=torch.bool).index_fill_(0, facts.new_tensor(closed), True)
         self.num_entities = num_entities
         self.num_relations = num_relations
         self.stay = 2 * num_relations
@@ -41,6 +52,30 @@ class Graph:
             vars(moved).pop("_fans_by_relation", None)
             vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
         return self._copies[device]
+
+    def with_facts(self, facts: Tensor) -> "Graph":
+        """Other facts, among the same entities."""
+        return Graph(facts, self.num_entities, self.num_relations, *self._marks)
+
+    @property
+    def facts(self) -> Tensor:
+        return self.triples((self.relation[:-1] < self.num_relations).nonzero()[:, 0])
+
+    @cached_property
+    def _ranges(self) -> Tensor:
+        relation, target = self.relation[:-1], self.target[:-1]
+        keys = relation * self.num_entities + target
+        if self.kinds is not None:
+            kinds, order = self.kinds.to(keys.device).sort()
+            used = torch.stack([relation, self.kinds.to(keys.device)[target]], 1).unique(dim=0)
+            relation, kind = used[used[:, 1] >= 0].T.contiguous()
+            rows = Segments.of(torch.searchsorted(kinds, kind + 1) - (first := torch.searchsorted(kinds, kind)))
+            keys = torch.cat([keys, rows.spread(relation) * self.num_entities + order[rows.count_from(first)]])
+        return keys.unique()
+
+    def ranges(self) -> Tensor:
+        """Sorted `relation * entities + target`, for all plausible targets: its own, and others of their kinds."""
+        return self._ranges.to(self.keys.device)
 
     @property
     def degrees(self) -> Tensor:

@@ -30,6 +30,7 @@ class Links(NamedTuple):
     score: Array
     edge: Array
     back: Array  # the edge that walks the same fact the other way
+    closed: Array  # [entities]
 
     @classmethod
     def of(cls, graph: Graph, edges: Tensor, scores: Tensor) -> Self:
@@ -37,7 +38,7 @@ class Links(NamedTuple):
         triples = graph.triples(edges)
         columns = torch.searchsorted(edges, graph.ptr), triples[:, 2], edges, graph.find(graph.invert(triples))
         ptr, target, edge, back = (column.int().numpy() for column in columns)
-        return cls(ptr, target, scores.float().numpy(), edge, back)
+        return cls(ptr, target, scores.float().numpy(), edge, back, graph.closed.numpy())
 
     def join(self, pairs: Tensor, hops: int, keep: int) -> Joins:
         """The `keep` best paths of at most `hops` for each row of (source, target). No path meets an entity twice.
@@ -54,7 +55,7 @@ class Links(NamedTuple):
 def _join(links: Links, pairs: Array, hops: int, keep: int) -> tuple[Array, Array, Array, Array]:
     """Meets in the middle: the walks of up to two hops from a source are listed by their ends, and the last hop
     is taken backwards from each target."""
-    ptr, target, score, edge, back = links
+    ptr, target, score, edge, back, closed = links
     pair, edges = np.empty(len(pairs) * keep, np.int32), np.empty((len(pairs) * keep, MAX_HOPS), np.int32)
     scores, counts = np.empty(len(pair), np.float32), np.zeros((len(pairs), MAX_HOPS), np.int32)
     # A walk is its two links and the previous walk with the same end. `seen` says whose walks `last` holds.
@@ -66,14 +67,14 @@ def _join(links: Links, pairs: Array, hops: int, keep: int) -> tuple[Array, Arra
             started, listed = row, 0
             for first in range(ptr[source], ptr[source + 1]):
                 middle = target[first]
-                if middle == source:
+                if middle == source or closed[middle]:
                     continue
                 if listed + ptr[middle + 1] - ptr[middle] >= len(walks):  # parallel edges repeat a fan
                     walks = np.concatenate((walks, walks))
                 for second in range(ptr[middle] - 1, ptr[middle + 1] if hops > 2 else ptr[middle]):
                     short = second < ptr[middle]
                     there = middle if short else target[second]
-                    if short or (there != source and there != middle):
+                    if short or (there != source and there != middle and not closed[there]):
                         walks[listed, 0], walks[listed, 1] = first, -1 if short else second
                         walks[listed, 2] = last[there] if seen[there] == started else -1
                         last[there], seen[there] = listed, started

@@ -27,6 +27,7 @@ class Fans(NamedTuple):
     target: Array  # [edges]
     back: Array  # [edges], the size of the fan that holds the way back
     inverse: Array  # [2 * relations]
+    closed: Array  # [entities]
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
@@ -34,7 +35,7 @@ class Fans(NamedTuple):
         _, back = graph.span(graph.target[:-1], graph.inverse(graph.relation[:-1]))
         inverse = graph.inverse(torch.arange(graph.stay, device="cpu"))
         columns = graph.fan_ptr, graph.relation[graph.fans[:-1]], graph.fans, graph.target[:-1], back, inverse
-        return cls(*(column.int().numpy() for column in columns))
+        return cls._make([*(column.int().numpy() for column in columns), graph.closed.numpy()])
 
 
 class Trie(NamedTuple):
@@ -122,7 +123,7 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
     have just left. Up to three hops, an entity is then reached exactly if a path with no loop leads to it.
     """
     ptr, entity, count, forward, backward, before, place, child_of, last_link, links = reach
-    fan_ptr, fan_relation, fan_edges, target, back_size, inverse = fans
+    fan_ptr, fan_relation, fan_edges, target, back_size, inverse, closed = fans
     source, other, hidden = start
     entity[0], before[0], count[0], forward[0], backward[0] = source, -1, 1, 1, 1
     ptr[1] = end = 1
@@ -135,6 +136,8 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
             child_of[trie.relation[child]], last_link[child] = child, -1
         linked = 0
         for entry in range(ptr[node], ptr[node + 1]):
+            if node and closed[entity[entry]]:
+                continue
             for fan in range(fan_ptr[entity[entry]], fan_ptr[entity[entry] + 1]):
                 child = child_of[fan_relation[fan]]
                 if first_child <= child < end_child:
@@ -184,6 +187,8 @@ def trace(fans: Fans, trie: Trie, start: Start, reach: Reach, node: int, target:
         best, best_merit = -1, -3.0
         for entry in range(reach.ptr[node], reach.ptr[node + 1]):
             here = reach.entity[entry]
+            if node and fans.closed[here]:
+                continue
             targets = targets_of(fans, here, relation)
             at = np.searchsorted(targets, path[-1])
             if at < len(targets) and targets[at] == path[-1] != hidden_end(fans, start, here, relation):

@@ -27,6 +27,16 @@ class Actions(NamedTuple):
         rows = Segments.of(torch.cat([part.rows.ptr.diff() for part in parts]))
         return cls(rows, torch.cat([part.relation for part in parts]), torch.cat([part.target for part in parts]))
 
+    def avoiding(self, graph: Graph, node: Tensor, goal: Tensor) -> "Actions":
+        """A walker may enter no closed entity but its goal, and stops there. Such actions become staying."""
+        if not graph.has_closed:
+            return self
+        barred = graph.closed[self.target] & (self.target != self.rows.spread(goal))
+        barred |= self.rows.spread(graph.closed[node] & (node == goal))
+        return Actions(
+            self.rows, self.relation.where(~barred, graph.stay), self.target.where(~barred, self.rows.spread(node))
+        )
+
 
 class Environment:
     """A graph as each query of a batch may see it.

@@ -13,7 +13,7 @@ from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import Mention, NameFinder
 from kgrl.data.module import QuestionDataModule
 from kgrl.data.questions import MAX_LENGTH, Question, take_brackets
-from kgrl.data.tables import tidy
+from kgrl.data.text import tidy
 from kgrl.data.words import MASK, words
 from kgrl.errors import UserError
 from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuestion

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kgrl.data.dataset import Dataset, Split
+from kgrl.data.summary import describe_test
 from kgrl.errors import UserError
 from kgrl.evidence import Evidence, Verdict
 from kgrl.graph import Graph
@@ -34,7 +35,7 @@ class FactChecker(Model):
         if not len(data.valid.facts):
             raise UserError("This data holds out questions, and this model learns from facts. See `kgrl list models`.")
         self.thresholds = nn.Buffer(torch.zeros(1 + len(self.controls)))  # the model's, then each control's
-        self.scored = Rows(3)
+        self.scored, self.note = Rows(3), describe_test(data)
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         """The log-odds of each fact, judged without itself and whatever else is in the batch."""
@@ -46,10 +47,12 @@ class FactChecker(Model):
 
     def learnt(self, relations: Tensor) -> Tensor:
         """Whether the model can judge facts of each relation."""
-        return torch.ones_like(relations, dtype=torch.bool)
+        return self.data.scope.covers(relations)
 
     def refuse_unless_learnt(self, relation: int) -> None:
         """Raise a `UserError` if nothing can be said about this relation."""
+        if not self.learnt(torch.tensor(relation)):
+            raise UserError(f"This run was not trained on {self.data.relations.label(relation)!r}.")
 
     def score_twice(self, facts: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and those that `fact_map` ranks, for a protocol that scores a fact in another way there."""

@@ -42,12 +42,13 @@ class LinkPredictor(FactChecker):
         return None
 
     @torch.no_grad()
-    def complete(self, queries: Tensor, graph: Graph, top: int) -> list[Completion]:
-        """The likeliest answers that the graph does not hold."""
+    def complete(self, queries: Tensor, graph: Graph, top: int, among: Tensor | None = None) -> list[Completion]:
+        """The likeliest answers that the graph does not hold, of all entities or of those in the mask `among`."""
         queries, graph = queries.to(self.device), graph.to(self.device)
 
         def complete_some(some: Tensor) -> list[Completion]:
             scores = leave_out(graph, some, self.score_answers(some, graph))
+            scores = scores if among is None else scores.where(among.to(scores.device), -torch.inf)
             completions = []
             for query, row in zip(some, scores, strict=True):
                 best = row.argsort(descending=True, stable=True)[:top]
@@ -55,7 +56,7 @@ class LinkPredictor(FactChecker):
                 evidence = self.explain_answers(query, best, graph) if len(best) else ()
                 found = zip(best.tolist(), row.softmax(0)[best].tolist(), evidence, strict=True)
                 answers = [Answer.named(self.data, *answer) for answer in found]
-                note = self.caveat(query, graph) if answers else "The graph already holds every entity as an answer."
+                note = self.caveat(query, graph) if answers else "The graph already holds every candidate as an answer."
                 completions.append(Completion.named(self.data, query.tolist(), answers, note))
             return completions
 

@@ -14,7 +14,7 @@ from kgrl.errors import UserError, unknown
 from kgrl.runs.folder import DAMAGE, RunFolder
 
 _IDLE = {"progress", "loggers", "accelerator"}  # trainer options that do not make another experiment
-_PLACES = ("name", "questions", "names", "encoding", "columns")  # data options that say where it is, and not what
+_PLACES = ("name", "questions", "names", "encoding", "columns", "folder")  # data options that say where, not what
 
 
 class Score(NamedTuple):

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from kgrl.data.formats import IN_MEMORY
 from kgrl.errors import UserError
 from kgrl.launch import is_first_rank, settle_node
 from kgrl.runs.folder import RunFolder, claim_free_path, refuse_taken
@@ -24,7 +25,7 @@ def fit(
     recipe: str | Path | None = None,
     *,
     model: str | None = None,
-    data: str | Path | None = None,
+    data: str | Path | Any = None,
     out: str | Path | None = None,
     resume: str | Path | None = None,
     seed: int | None = None,
@@ -36,13 +37,13 @@ def fit(
     Args:
         recipe: A shipped recipe's name, or a YAML file. The other arguments override it.
         model: A registered model. The default is `debate`.
-        data: A registered dataset, a file or a folder. The default is `world`.
+        data: A registered dataset, a file, a folder, or an object that `load_data` takes. The default is `world`.
         out: A new or empty folder for the run. The default is a new one under `runs/`.
         resume: A run to continue from its latest checkpoint.
         seed: Decides the weights and all sampling, but not the split.
         settings: Any option by its dotted key, such as `{"model.hops": 3}`.
         **keywords: Trainer options such as `max_batches` and `devices`, and `columns`, `encoding`, `names`,
-            `questions` and `split_seed` for the data.
+            `questions`, `relations`, `types`, `avoid`, `labels` and `split_seed` for the data.
     """
     if out is not None and resume is not None:
         raise UserError("A resumed run stays in its folder. Pass either --out or --resume.")
@@ -53,7 +54,10 @@ def fit(
         if out is not None and is_first_rank():
             refuse_taken(Path(out))
         if resume is None:
-            dataset = load_data(config.data.name, **config.data.options)
+            dataset = load_data(
+                data if config.data.name == str(IN_MEMORY) and data is not None else config.data.name,
+                **config.data.options,
+            )
             config = adopt_earlier_runs(config, dataset)
         else:
             dataset = RunFolder(Path(resume)).read_data()

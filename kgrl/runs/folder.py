@@ -175,7 +175,7 @@ class RunFolder:
 
 def claim_free_path(config: Config) -> Path:
     """Make the first of `runs/<model>-<data>`, `...-2` and so on that does not exist."""
-    name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem}")
+    name = re.sub(r"[^\w.-]+", "-", f"{config.model.name}-{Path(config.data.name).stem.strip('()')}")
     for number in count(1):
         path = Path("runs", name if number == 1 else f"{name}-{number}")
         try:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.download import cache_folder
+from kgrl.data.scope import Scope
 from kgrl.data.storing import lock_cached
 from kgrl.errors import UserError
 from kgrl.extend import registry
@@ -66,7 +67,12 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     """Every rank comes here. The first to reach each cache trains, on one device, while the others wait."""
     # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
     data = replace(
-        data, train=data.train.select(data.train.labels), test=data.test.select(torch.arange(0)), choices=None
+        data,
+        train=data.train.select(data.train.labels),
+        test=data.test.select(torch.arange(0)),
+        choices=None,
+        scope=Scope(),
+        tables=(),
     )
     data = data if len(data.valid.facts) else replace(data, valid=_stand_in(data.train.facts))
     config = _configure(choice, parent, len(data.train.facts))

@@ -5,8 +5,10 @@ from typing import Any
 
 import yaml
 
-from kgrl.data.tables import read_text
+from kgrl.data.text import read_text
 from kgrl.errors import UserError, unknown
+
+_LEVELS, _VALUES = 20, 100_000
 
 
 def recipes() -> dict[str, Path]:
@@ -26,7 +28,7 @@ def read_recipe(recipe: str | Path) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    values = parse_yaml(read_text(path), str(path))
+    values = parse_yaml(read_text(path, "utf-8"), str(path))
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold keys such as model, data and trainer.")
     return values
@@ -34,9 +36,25 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_yaml(text: str, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return _within_limits(yaml.safe_load(text))
+    except RecursionError:
+        raise UserError(f"{source} is nested more than {_LEVELS} levels deep.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{source}{line}: {error.problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{source}: {error}") from None
+
+
+def _within_limits(values: Any) -> Any:
+    """A few lines of aliases can stand for billions of values."""
+    level, total = [values], 0
+    for _ in range(_LEVELS):
+        nested = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list | tuple)
+        ]
+        if (total := total + sum(map(len, nested))) > _VALUES:
+            raise ValueError(f"it holds over {_VALUES:,} values.")
+        if not (level := [value for each in nested for value in each]):
+            return values
+    raise RecursionError

@@ -11,14 +11,14 @@ from kgrl.runs.folder import HEADER, RunFolder
 from kgrl.runs.recipes import parse_yaml, read_recipe
 from kgrl.runs.sources import source_name
 
-_DATA_KEYWORDS = ("columns", "encoding", "names", "questions", "split_seed")
+_DATA_KEYWORDS = ("columns", "encoding", "names", "questions", "split_seed", "relations", "types", "avoid", "labels")
 
 
 def configure(
     recipe: str | Path | None = None,
     *,
     model: str | None = None,
-    data: str | Path | None = None,
+    data: str | Path | Any = None,
     resume: str | Path | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,

@@ -11,12 +11,14 @@ import torch
 from kgrl.data.choice_files import read_asked_choices
 from kgrl.data.choices import MultipleChoice
 from kgrl.data.dataset import Dataset, look_up
-from kgrl.data.files import read_fact_table
+from kgrl.data.files import FACT, read_fact_table, read_reviews
+from kgrl.data.narrowing import find_candidates
 from kgrl.data.options import FileOptions
 from kgrl.data.question_files import read_question_texts
 from kgrl.data.storing import load_tensors
+from kgrl.data.tables import Origin
 from kgrl.errors import UserError
-from kgrl.evidence import Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
+from kgrl.evidence import Answers, Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
 from kgrl.extend import registry
 from kgrl.extend.choices import prerequisites
 from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
@@ -27,6 +29,7 @@ from kgrl.models.checking import FactChecker
 from kgrl.models.choosing import Chooser
 from kgrl.models.linking import LinkPredictor, RuleLearner
 from kgrl.ranks import share_out
+from kgrl.runs.auditing import audit
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
 from kgrl.runs.sources import load_test_choices
@@ -96,7 +99,7 @@ class Run:
         *,
         accelerator: str = "auto",
         devices: int | None = None,
-        encoding: str = "utf-8",
+        encoding: str = "auto",
     ) -> dict[str, float]:
         """Score the test split, and the controls that use no evidence. The folder is not changed.
 
@@ -112,9 +115,7 @@ class Run:
             trainer = build_trainer(options, logger=False)
             return dict(trainer.test(self.model, self.model.data_module(), verbose=False)[0])
 
-    def predict(
-        self, data: str | Path | None = None, *, encoding: str = "utf-8"
-    ) -> list[Decision | UnansweredQuestion]:
+    def predict(self, data: str | Path | None = None, *, encoding: str = "auto") -> list[Decision | UnansweredQuestion]:
         """Rate the choices of each test question, or of those of another dataset or file, in order."""
         return self._chooser.choose(self._chooser.tested if data is None else load_test_choices(data, encoding))
 
@@ -122,31 +123,72 @@ class Run:
         """Judge a fact, given by ids or labels."""
         return self._check([self._fact(head, relation, tail)])[0]
 
-    def check_many(self, facts: Iterable[Sequence[str]]) -> list[Verdict | Unanswered]:
+    def check_many(self, facts: Iterable[Sequence[str]]) -> Answers[Verdict | Unanswered]:
         """One answer for each (head, relation, tail), in order. An unknown name does not stop the others."""
         self._model(FactChecker, "check facts")
         return self._each(partial(_answer_each, number=self._fact, answer=self._check), facts)
 
     def check_file(
-        self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
-    ) -> list[Verdict | Unanswered]:
-        """Judge each row of a TSV or CSV file."""
-        return self.check_many(_read_rows(path, columns, encoding))
+        self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "auto"
+    ) -> Answers[Verdict | Unanswered]:
+        """Judge each row of a file."""
+        rows, origins = _read_rows(path, columns, encoding)
+        return Answers(self.check_many(rows), origins)
 
-    def complete(self, head: str, relation: str, tail: str, *, top: int = 5) -> Completion:
-        """The likeliest entities for the end that is `?`, without those that the graph already has there."""
-        return self._complete([self._query(head, relation, tail)], top)[0]
+    def complete(
+        self, head: str, relation: str, tail: str, *, top: int = 5, among: Iterable[str] | None = None
+    ) -> Completion:
+        """The likeliest new entities for the end that is `?`, of all or `among` some."""
+        return self._completer(top, among)([self._query(head, relation, tail)])[0]
 
-    def complete_many(self, queries: Iterable[Sequence[str]], *, top: int = 5) -> list[Completion | Unanswered]:
+    def complete_many(
+        self, queries: Iterable[Sequence[str]], *, top: int = 5, among: Iterable[str] | None = None
+    ) -> Answers[Completion | Unanswered]:
         """One completion for each (head, relation, tail), in order. An unknown name does not stop the others."""
-        self._model(LinkPredictor, "complete facts")
-        return self._each(partial(_answer_each, number=self._query, answer=partial(self._complete, top=top)), queries)
+        return self._each(partial(_answer_each, number=self._query, answer=self._completer(top, among)), queries)
 
     def complete_file(
-        self, path: str | Path, *, top: int = 5, columns: Sequence[str] | None = None, encoding: str = "utf-8"
-    ) -> list[Completion | Unanswered]:
-        """Complete each row of a TSV or CSV file. The missing end is `?` or an empty cell."""
-        return self.complete_many(_read_rows(path, columns, encoding), top=top)
+        self,
+        path: str | Path,
+        *,
+        top: int = 5,
+        among: Iterable[str] | None = None,
+        columns: Sequence[str] | None = None,
+        encoding: str = "auto",
+    ) -> Answers[Completion | Unanswered]:
+        """Complete each row of a file. The missing end is `?` or an empty cell."""
+        rows, origins = _read_rows(path, columns, encoding)
+        return Answers(self.complete_many(rows, top=top, among=among), origins)
+
+    def candidates(
+        self, *, type: str | None = None, file: str | Path | None = None, encoding: str = "auto"
+    ) -> list[str] | None:
+        """The ids of the entities that have a type, or that a file lists, or both: for `among`."""
+        return find_candidates(self.data, type, None if file is None else Path(file), encoding)
+
+    def audit(
+        self,
+        *,
+        missing: bool = False,
+        relations: Sequence[str] = (),
+        top: int = 20,
+        labels: str | Path | None = None,
+        encoding: str = "auto",
+    ) -> Answers[Verdict]:
+        """The graph's facts that are least likely, or the `missing` ones that are most, less those in `labels`."""
+        _check_top(top)
+        reviews = (
+            self.data.train.select(torch.arange(0))
+            if labels is None
+            else read_reviews(Path(labels), self.data, encoding)
+        )
+        return audit(self._model(FactChecker, "audit a graph"), self.path, missing, relations, top, reviews)
+
+    def report(self, path: str | Path | None = None) -> Path:
+        """Write a page on how the run fared, by default into its folder."""
+        from kgrl.runs.reporting import write_report
+
+        return write_report(self, self.path / "report.html" if path is None else Path(path))
 
     def rules(self, relation: str | None = None, *, top: int | None = None) -> list[Rule]:
         """The rules of one relation or of all, strongest first, and at most `top` for each."""
@@ -161,7 +203,7 @@ class Run:
             raise UserError(reply.error)
         return reply
 
-    def ask_many(self, questions: Iterable[str | tuple[str, Sequence[str]]]) -> Sequence[Replied]:
+    def ask_many(self, questions: Iterable[str | tuple[str, Sequence[str]] | MultipleChoice]) -> Answers[Replied]:
         """One reply for each text, or each pair of a text and its choices, in order. One that cannot be answered
         does not stop the others."""
         if isinstance(questions, str):
@@ -174,14 +216,13 @@ class Run:
             raise UserError(f"The model {self.config.model.name!r} takes a question as one string, with no choices.")
         return self._each(model.ask, texts)
 
-    def ask_file(self, path: str | Path, *, encoding: str = "utf-8") -> Sequence[Replied]:
+    def ask_file(self, path: str | Path, *, encoding: str = "auto") -> Answers[Replied]:
         """Answer each row of a file: lines of text, TSV, CSV or JSON Lines. Choices come as JSON Lines."""
-        if isinstance(self.model, Chooser):
-            return self._each(self.model.choose, read_asked_choices(Path(path), encoding))
-        return self.ask_many(read_question_texts(Path(path), encoding))
+        rows = (read_asked_choices if isinstance(self.model, Chooser) else read_question_texts)(Path(path), encoding)
+        return Answers(self.ask_many(asked for _, asked in rows), (origin for origin, _ in rows))
 
-    def _each(self, answer: Callable[[list[Row]], list[Result]], rows: Iterable[Row]) -> list[Result]:
-        return share_out(answer, list(rows)) if self._shared else answer(list(rows))
+    def _each(self, answer: Callable[[list[Row]], list[Any]], rows: Iterable[Row]) -> Answers[Any]:
+        return Answers(share_out(answer, list(rows)) if self._shared else answer(list(rows)))
 
     @property
     def _chooser(self) -> Chooser:
@@ -205,9 +246,13 @@ class Run:
     def _check(self, facts: list[tuple[int, ...]]) -> list[Verdict]:
         return self._model(FactChecker, "check facts").check(torch.tensor(facts), self.data.answer_graph)
 
-    def _complete(self, queries: list[tuple[int, ...]], top: int) -> list[Completion]:
+    def _completer(self, top: int, among: Iterable[str] | None) -> Callable[[list[tuple[int, ...]]], list[Completion]]:
         _check_top(top)
-        return self._model(LinkPredictor, "complete facts").complete(torch.tensor(queries), self.data.answer_graph, top)
+        model, names, mask = self._model(LinkPredictor, "complete facts"), self.data.entities, None
+        if among is not None:
+            mask = torch.zeros(len(names), dtype=torch.bool)
+            mask[[look_up(names, name) for name in among]] = True
+        return lambda queries: model.complete(torch.tensor(queries), self.data.answer_graph, top, mask)
 
 
 def _answer_each(
@@ -227,9 +272,11 @@ def _answer_each(
     return [row if isinstance(row, Unanswered) else next(answers) for row in numbered]
 
 
-def _read_rows(path: str | Path, columns: Sequence[str] | None, encoding: str) -> Iterable[Sequence[str]]:
-    table = read_fact_table(Path(path), FileOptions.parse({"columns": columns}).columns, encoding, gaps=True).columns
-    return zip(table["head"], table["relation"], table["tail"], strict=True)
+def _read_rows(
+    path: str | Path, columns: Sequence[str] | None, encoding: str
+) -> tuple[Iterable[Sequence[str]], list[Origin]]:
+    table = read_fact_table(Path(path), FileOptions.parse({"columns": columns}).columns, encoding, gaps=True)
+    return zip(*map(table.columns.__getitem__, FACT), strict=True), table.origins()
 
 
 def _check_top(top: int | None) -> None:

@@ -20,6 +20,7 @@ from kgrl.runs.run import restore
 from kgrl.runs.signals import handling
 from kgrl.runs.trainer import build_trainer
 
+_LOGGED = 50  # batches between points of the learning curves, unless the run is short
 Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ def _train(
         supervisor,
         max_batches=supervisor.max_batches,
         logger=loggers,
+        log_every_n_steps=min(max((supervisor.max_batches or 4 * _LOGGED) // 4, 1), _LOGGED),
         max_epochs=-1,  # the supervisor stops it
         val_check_interval=supervisor.interval,
         check_val_every_n_epoch=None,

@@ -1,10 +1,11 @@
-"""A comparison as rows, CSV and LaTeX. A user's text stays text in each."""
+"""A run's metrics as rows, and a comparison as rows, CSV and LaTeX."""
 
-import csv
-import io
 import json
+import re
+from collections.abc import Mapping
 from typing import Any
 
+from kgrl.evidence.sheets import to_csv
 from kgrl.evidence.terminal import printable
 from kgrl.runs.comparing import Comparison, Score
 
@@ -13,6 +14,19 @@ _LATEX = {ord(c): f"\\{c}" for c in "#$%&_{}"} | {
     for c, name in zip("\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True)
 }
 _LATEX |= {ord("±"): r"$\pm$", ord("["): "{[}", ord("*"): "{*}"}  # after a line break, the last two would be options
+
+
+def metric_rows(metrics: Mapping[str, float]) -> list[list[str]]:
+    """A column for each split and each control, and a row for each metric of each group of examples."""
+    columns: dict[str, dict[str, str]] = {}
+    tested = any(key.startswith("test/") for key in metrics)
+    for key, value in metrics.items():
+        # The controls of the validation split would only crowd those of the test.
+        if not key.startswith(("train/", "val/control/") if tested else "train/"):
+            column, row = re.findall(r"^((?:val/)?control/[^/]+|[^/]+)/(.+)", key)[0]
+            columns.setdefault(column, {})[row] = f"{value:.3f}"
+    rows = dict.fromkeys(row for column in columns.values() for row in column)
+    return [["", *columns], *([row, *(column.get(row, "") for column in columns.values())] for row in rows)]
 
 
 def as_rows(comparison: Comparison) -> list[list[str]]:
@@ -40,8 +54,7 @@ def as_csv(comparison: Comparison) -> str:
             value if isinstance(value, float | int) else _setting(value, "") for value in group.settings.values()
         )
         rows.append([*settings, len(group.seeds), *(x for m in metrics for x in group.scores.get(m, (None, None)))])
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
+    return to_csv(rows)
 
 
 def as_latex(comparison: Comparison) -> str:
@@ -66,8 +79,3 @@ def _setting(value: Any, absent: str = "-") -> str:
 
 def _score(score: Score | None) -> str:
     return "-" if score is None else f"{score.mean:.3f}" + ("" if score.spread is None else f" ± {score.spread:.3f}")
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -84,7 +84,8 @@ def _weigh(
     examples, errors = make_examples(rules, lessons)
     weights = (fit_logistic if deeppath else fit_ranking)(examples, len(triples), layout)
 
-    plausible = (answers.bincount(minlength=graph.num_entities) > 0) | bool(len(false))
+    typical = graph.ranges()[graph.ranges() // graph.num_entities == triples[0, 1]] % graph.num_entities
+    plausible = (typical.bincount(minlength=graph.num_entities) > 0) | bool(len(false))
     support, gain, example, *scored = map(torch.from_numpy, review(examples, weights, plausible.numpy()))
     for_rules = (column[: len(paths)] for column in (support, torch.from_numpy(errors), gain, example))
     return Direction(torch.from_numpy(weights), calibrate(*scored), *for_rules)

@@ -32,7 +32,7 @@ class Reasoner(RuleLearner):
         self.hide = _choose_hiding(data) if options.hide == "auto" else options.hide
         self.graph = data.graph_of(*data.splits) if options.walk_held_out else data.graph
         counts = data.train.true[:, 1].bincount(minlength=len(data.relations))
-        wanted = data.tasks or range(len(data.relations))
+        wanted = data.tasks or data.scope.relations or range(len(data.relations))
         self.relations = [relation for relation in wanted if counts[relation] >= options.min_facts]
         self.skipped = sorted(set(wanted) - set(self.relations))
         if not self.relations:
@@ -55,7 +55,7 @@ class Reasoner(RuleLearner):
         if relation not in self._views:
             held_out = torch.cat([self.data.valid.true, self.data.test.true])
             facts = torch.cat([self.data.train.true, held_out[held_out[:, 1] != relation]])
-            self._views[relation] = Graph(facts, graph.num_entities, graph.num_relations)
+            self._views[relation] = graph.with_facts(facts)
         return self._views[relation]
 
     def learnt(self, relations: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ class Reasoner(RuleLearner):
             raise UserError("This checkpoint has no rules: they are learnt when a fit ends, and are saved in `best`.")
         if relation is not None and relation not in self.rulebook.chapters:
             rare = f"it had fewer than {self.options.min_facts} training facts"
-            why = rare if relation in self.skipped else "it is not one of the tasks"
+            why = rare if relation in self.skipped else "it was not trained on"
             raise UserError(f"No rules were learnt for {self.data.relations.label(relation)!r}: {why}.")
 
     def rules(self, relation: int | None = None, top: int | None = None) -> list[Rule]:

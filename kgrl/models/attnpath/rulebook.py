@@ -84,7 +84,7 @@ class Rulebook(nn.Module):
         source, relation, target = torch.stack([facts, graph.invert(facts)], 1).unbind(2)
         first, count = graph.span(source, relation)
         skip = (count > 0) & (graph.target[first] == target)
-        exists = count > skip
+        exists = (count > skip) & ~graph.closed[graph.target[first + skip]]
         return (first + skip) * exists, self.chapters[int(facts[0, 1])].rivalry * exists
 
     def path(self, graph: Graph, triple: Tensor, rule: int, hide: Hide | None) -> Iterator[tuple[int, int]]:

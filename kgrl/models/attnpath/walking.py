@@ -114,7 +114,8 @@ def _arrive(
     options: AttnPathOptions,
 ) -> Tensor:
     """The entity that the chosen relation leads to."""
-    (rows, _, offered), target = world.actions(walkers.query, here, noise[:, 0], relation), walkers.triples[:, 2]
+    target = walkers.triples[:, 2]
+    rows, _, offered = world.actions(walkers.query, here, noise[:, 0], relation).avoiding(world.graph, here, target)
     liking = torch.zeros(len(offered), device=here.device)
     if guided := options.next_entity == "towards_target":
         liking += 20 * world.adjacent(rows.spread(walkers.query), offered, rows.spread(target))

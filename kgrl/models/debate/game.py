@@ -71,6 +71,7 @@ def play(
             intent, memory[side] = agents[side].step(memory[side], rows)
             with torch.no_grad():
                 actions = world.actions(rows.query, rows.entity, hub_noise[rows.query, turn, hop])
+                actions = actions.avoiding(world.graph, rows.entity, rows.facts[:, 2])
                 scores = agents[side].score(intent, rows.facts, actions)
                 chosen = actions.rows.sample(scores, row[side], choice_noise[:, turn, hop])
             relation, entity = actions.relation[chosen], actions.target[chosen]

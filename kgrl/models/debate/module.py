@@ -11,7 +11,7 @@ from torch.optim import Adam, Optimizer
 
 from kgrl.data.dataset import Dataset
 from kgrl.data.hiding import choose_hiding, hidden_with
-from kgrl.data.module import FactBatch
+from kgrl.data.module import FactBatch, FactDataModule
 from kgrl.data.negatives import Negatives
 from kgrl.evidence import Evidence
 from kgrl.extend.encoders import GraphEncoder
@@ -133,6 +133,10 @@ class Debate(FactChecker):
         self.track(pro_reward=earned[0], con_reward=earned[1], entropy=entropy.mean())
         gain = (advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(1)
         return self.rewards.loss(episodes) - gain
+
+    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> FactDataModule:
+        examples = self.data.train.select(self.learnt(self.data.train.facts[:, 1]))
+        return FactDataModule(self.data, batch_size, seed, valid_rows, examples)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

@@ -37,11 +37,11 @@ class Mean(Reasoner):
     def sweep(self, graph: Graph, encoded: Encoded, topics: Tensor) -> Swept:
         new_parent, costs = _survey(graph, self.options.hops)
         refuse_if_crowded(costs[topics])
-        asked, levels = self.ask(encoded.sentence).float(), []
+        asked, levels = self.ask(encoded.sentence).float(), list[Level]()
         root, entity = torch.arange(len(topics), device=topics.device), topics
         vectors, state = asked.new_zeros(1, self.options.width), torch.zeros_like(topics)  # g(y) = 0
         for depth in range(1, self.options.hops + 1):
-            exits = Exits.of(graph, entity)
+            exits = Exits.of(graph, entity, starting=not levels)
             kinds, kind = distinct(
                 state.index_select(0, exits.entry) * graph.stay + exits.relation, len(vectors) * graph.stay
             )

@@ -155,6 +155,8 @@ def _link(fans: Fans, tree: _Tree, parent: int, entering: Array, last: bool) -> 
     last_link, links, linked = tree.last_link, tree.links, 0
     last_link[:] = -1
     for entry in range(tree.ptr[parent], tree.ptr[parent + 1]):
+        if parent and fans.closed[tree.entity[entry]]:
+            continue
         for fan in range(fans.ptr[tree.entity[entry]], fans.ptr[tree.entity[entry] + 1]):
             relation = fans.relation[fan]
             if entering[relation] or not last:

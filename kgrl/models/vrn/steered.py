@@ -35,7 +35,7 @@ class Steered(Reasoner):
         self.may_return = nn.Linear(width, 1)
 
     def sweep(self, graph: Graph, encoded: Encoded, topics: Tensor) -> Swept:
-        encoded, roots, levels = self._read(encoded), len(topics), []
+        encoded, roots, levels = self._read(encoded), len(topics), list[Level]()
         log_return = self._log_returns(encoded)[:, 1]
         # Of each state: its root, its vector, and the probability of its route. Of each entry: its state, and so on.
         root, vectors = torch.arange(roots, device=topics.device), encoded.sentence.new_zeros(roots, self.options.width)
@@ -43,7 +43,7 @@ class Steered(Reasoner):
         state, entity, clean = root, topics, torch.ones_like(topics, dtype=torch.bool)
         log_fit = torch.full_like(log_return, -torch.inf)
         for _ in range(self.options.hops):
-            exits = Exits.of(graph, entity)
+            exits = Exits.of(graph, entity, starting=not levels)
             branches, branch = distinct(state[exits.entry] * graph.stay + exits.relation, onward.numel())
             kept = self._prune(onward.flatten()[branches], root[branches // graph.stay], log_fit)
             exits, branch = (

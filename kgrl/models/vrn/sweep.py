@@ -52,9 +52,12 @@ class Exits(NamedTuple):
     relation: Tensor
 
     @classmethod
-    def of(cls, graph: Graph, entities: Tensor) -> Self:
-        entries, fan = Segments.spanning(graph.fan_ptr, entities)
-        return cls(entries.row, fan, graph.relation.index_select(0, graph.fans.index_select(0, fan)))
+    def of(cls, graph: Graph, entities: Tensor, starting: bool) -> Self:
+        (_, entry), fan = Segments.spanning(graph.fan_ptr, entities)
+        if graph.has_closed and not starting:
+            passing = ~graph.closed[entities[entry]]
+            entry, fan = entry[passing], fan[passing]
+        return cls(entry, fan, graph.relation.index_select(0, graph.fans.index_select(0, fan)))
 
 
 class Hop(NamedTuple):

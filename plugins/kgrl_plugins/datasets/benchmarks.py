@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from kgrl.data.download import locate
 from kgrl.data.options import DatasetOptions
-from kgrl.data.tables import read_table, read_text
+from kgrl.data.tables import read_table
+from kgrl.data.text import read_text
 from kgrl.errors import UserError
 from kgrl.extend import Plugin, hookimpl
 
@@ -74,7 +75,11 @@ def _wordnet() -> dict[str, str]:
 
 
 def _wikidata(file: str) -> dict[str, str]:
-    return {id_: entry["label"] for id_, entry in json.loads(read_text(pinned(file))).items() if entry["label"]}
+    return {
+        id_: entry["label"]
+        for id_, entry in json.loads(read_text(pinned(file), long_lines=True)).items()
+        if entry["label"]
+    }
 
 
 def _codex(size: str, entity_labels: Labels) -> Benchmark:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from zipfile import ZipFile
 
 from kgrl.data.download import find_local
-from kgrl.data.tables import read_text
+from kgrl.data.text import read_text
 from kgrl.extend import Plugin, hookimpl
 from kgrl_plugins.datasets import conceptnet
 from kgrl_plugins.datasets.benchmarks import pinned

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kgrl.data.download import find_local
 from kgrl.data.options import DatasetOptions
-from kgrl.data.tables import error_at
+from kgrl.data.text import error_at
 from kgrl.errors import UserError
 from kgrl_plugins.datasets.benchmarks import pinned
 

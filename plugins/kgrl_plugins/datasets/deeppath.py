@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kgrl.data.options import DatasetOptions
-from kgrl.data.tables import read_text
+from kgrl.data.text import read_text
 from kgrl.errors import UserError
 from kgrl.extend import Plugin, hookimpl
 from kgrl_plugins.datasets import benchmarks
@@ -38,22 +38,23 @@ class Tasks:
         for name in benchmarks.sources():
             if name.startswith(f"deeppath/{self.folder}/"):
                 *_, task, file = name.split("/")
-                pairs[file] += self._read_pairs(benchmarks.pinned(name), self.relation(task))
+                pairs[file] += read_pairs(benchmarks.pinned(name), self.relation(task), self.entity)
         labels = benchmarks.if_available(self.entity_labels)
         return build_tasks(facts, *pairs.values(), entity_labels=labels, seed=options.split_seed)
 
-    def _read_pairs(self, path: "Path", relation: str) -> list["Row"]:
-        rows: list[Row] = []
-        for number, line in enumerate(read_text(path).splitlines(), 1):
-            pair, _, sign = line.strip().removeprefix("thing$").rpartition(": ")
-            head, _, tail = pair.partition(",thing$")
-            if tail and sign in ("+", "-"):
-                rows.append((self.entity(head), relation, self.entity(tail), sign == "+"))
-            elif line.strip():
-                raise UserError(f"{path}, line {number}: this is not `thing$HEAD,thing$TAIL: +` or `: -`.")
-        if not rows:
-            raise UserError(f"{path} is empty.")
-        return rows
+
+def read_pairs(path: "Path", relation: str, entity: Callable[[str], str]) -> list["Row"]:
+    rows: list[Row] = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        pair, _, sign = line.strip().removeprefix("thing$").rpartition(": ")
+        head, _, tail = pair.partition(",thing$")
+        if tail and sign in ("+", "-"):
+            rows.append((entity(head), relation, entity(tail), sign == "+"))
+        elif line.strip():
+            raise UserError(f"{path}, line {number}: this is not `thing$HEAD,thing$TAIL: +` or `: -`.")
+    if not rows:
+        raise UserError(f"{path} is empty.")
+    return rows
 
 
 @hookimpl

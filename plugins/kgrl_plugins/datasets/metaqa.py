@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from kgrl.data.download import find_local
 from kgrl.data.options import LabelledOptions
-from kgrl.data.tables import canonical, error_at, read_text
+from kgrl.data.text import canonical, error_at, read_text
 from kgrl.errors import UserError
 from kgrl.extend import Plugin, hookimpl
 from kgrl_plugins.datasets.benchmarks import pinned, sources

@@ -1,0 +1,32 @@
+"""`kgrl audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import kgrl
+from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Encoding, Html, Json, Plugins, Relations, RunPath
+from kgrl_cli.output import Output
+
+
+def audit(
+    run: RunPath,
+    missing: Annotated[bool, Option("--missing", help="Rank the facts that the graph lacks instead.")] = False,
+    relations: Relations = None,
+    top: Annotated[int, Option(metavar="N", help="How many facts to show.")] = 20,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="Reviewed rows, which are not shown again.")] = None,
+    encoding: Encoding = None,
+    checkpoint: Checkpoint = "best",
+    accelerator: Accelerator = "cpu",
+    json: Json = False,
+    csv: Csv = False,
+    html: Html = None,
+    plugins: Plugins = None,
+) -> None:
+    """Rank a graph's own facts by suspicion, with the evidence and each one's row in your file."""
+    output, opened = Output(json, csv, html), kgrl.load(run, checkpoint).to(accelerator)
+    found = opened.audit(
+        missing=missing, relations=relations or (), top=top, labels=labels, encoding=encoding or "auto"
+    )
+    output.show(found, "Facts that may be missing" if missing else "Facts that may be wrong")

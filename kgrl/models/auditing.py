@@ -1,0 +1,71 @@
+"""The facts of a graph that a model doubts most, and the absent ones that it believes most."""
+
+import torch
+from torch import Tensor
+
+from kgrl.data.dataset import Split
+from kgrl.errors import UserError
+from kgrl.evidence import Verdict
+from kgrl.models.checking import FactChecker
+from kgrl.models.chunks import map_cores, progress
+from kgrl.models.proposing import Proposer
+
+_SCORED = 4096  # facts at a time
+_PROPOSED = 2, 50  # for each fact that is wanted, and at least
+_CLEAR = 3  # a likelier value has this many times the odds of the next
+
+
+class Auditor:
+    def __init__(self, model: FactChecker, relations: list[int], reviews: Split) -> None:
+        """The graph is taken with the `reviews` applied. No reviewed fact is reported."""
+        self.model, self.relations = model, relations
+        graph, data = model.data.answer_graph, model.data
+        self.settled = graph.with_facts(torch.cat([reviews.facts, torch.tensor(data.scope.settled).long().view(-1, 3)]))
+        if len(reviews.facts):
+            kept = graph.facts[~graph.with_facts(reviews.facts).contains(graph.facts)]
+            graph = graph.with_facts(torch.cat([kept, reviews.true]))
+        self.graph, self.proposer = graph, Proposer(graph)
+
+    def doubts(self, top: int | None) -> list[tuple[Verdict, Verdict | None]]:
+        """Facts, least likely first, each judged without itself. Also a likelier value for it, if one is found."""
+        if not self.model.hides_facts:
+            raise UserError("This model has memorised its facts, so it cannot doubt them. Fit with --model attnpath.")
+        facts = self.proposer.facts
+        facts = facts[torch.isin(facts[:, 1], torch.tensor(self.relations)) & ~self.settled.contains(facts)]
+        facts = facts[self._score(facts).argsort(stable=True)[:top]]
+        verdicts = self.model.check(facts, self.graph) if len(facts) else []
+        return [
+            (each, None if each.verdict else self._likelier(fact)) for fact, each in zip(facts, verdicts, strict=True)
+        ]
+
+    def gaps(self, top: int) -> list[Verdict]:
+        """Facts that the graph lacks and the model accepts, likeliest first."""
+        limit = max(_PROPOSED[0] * top, _PROPOSED[1])
+
+        def propose(relation: int) -> tuple[Tensor, Tensor]:
+            facts, confidence = self.proposer.propose(relation, self.proposer.heads(relation))
+            new = (~self.settled.contains(facts)).nonzero()[:, 0]
+            best = new[confidence[new].argsort(descending=True, stable=True)[:limit]]
+            return facts[best], confidence[best]
+
+        facts, confidence = map(torch.cat, zip(*map_cores(propose, self.relations), strict=True))
+        facts = facts[confidence.argsort(descending=True, stable=True)[:limit]]
+        facts = facts[self._score(facts).argsort(descending=True, stable=True)[:top]]
+        return [each for each in (self.model.check(facts, self.graph) if len(facts) else []) if each.verdict]
+
+    def _likelier(self, fact: Tensor) -> Verdict | None:
+        if not self.proposer.single_valued(relation := int(fact[1])):
+            return None
+        graph = self.graph.with_facts(self.proposer.facts[(self.proposer.facts != fact).any(1)])
+        others, _ = self.proposer.propose(relation, fact[:1], graph)
+        others = others[(others[:, 2] != fact[2]) & ~self.settled.contains(others)]
+        ranked = sorted(self.model.check(others, graph) if len(others) else [], key=lambda each: -each.probability)
+        odds = [each.probability / (1 - each.probability + 1e-12) for each in ranked] + [0]
+        return ranked[0] if ranked and ranked[0].verdict and odds[0] > _CLEAR * odds[1] else None
+
+    @torch.no_grad()
+    def _score(self, facts: Tensor) -> Tensor:
+        order, device = facts[:, 1].argsort(stable=True), self.model.device  # facts of one relation share work
+        chunks = progress("Judging", facts[order].split(_SCORED) if len(facts) else ())
+        scores = [self.model.score(some.to(device), self.graph.to(device)).cpu() for some in chunks]
+        return torch.cat([torch.zeros(0), *scores])[order.argsort()]

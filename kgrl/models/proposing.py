@@ -1,0 +1,100 @@
+"""Guesses at absent facts, for any model to judge. They come from a few sequences of relations, not from all pairs."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgrl.graph import Graph
+from kgrl.graph.joining import MAX_HOPS, Links
+from kgrl.graph.noise import permutation
+from kgrl.graph.paths import Array, Fans, Start, Trie, follow, kernel, new_reach
+from kgrl.graph.segments import ranks
+
+SINGLE_VALUED = 0.9  # the share of a relation's heads that have just one tail
+
+_FACTS, _PATHS, _TRIED, _KEPT = 200, 30, 40, 12  # facts that are joined, paths for each, and sequences
+_DOUBT = 5  # wrong guesses that each sequence is charged with to begin with
+_WEAK = 0.03  # a confidence
+_PER_HEAD, _HEADS = 8, 64
+
+
+class Proposer:
+    """Works on the CPU."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.facts = graph, graph.facts
+        self._sequences: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def single_valued(self, relation: int) -> bool:
+        tails = self.facts[self.facts[:, 1] == relation, 0].unique(return_counts=True)[1]
+        return bool((tails == 1).sum() >= SINGLE_VALUED * len(tails))
+
+    def heads(self, relation: int) -> Tensor:
+        """The entities that may lack a fact of this relation, and from which a sequence can start."""
+        edges = self.graph.triples(self.graph.fans[:-1])
+        heads = edges[torch.isin(edges[:, 1], self.sequences(relation)[0][:, 0]), 0].unique()
+        return heads[~torch.isin(heads, edges[edges[:, 1] == relation, 0])] if self.single_valued(relation) else heads
+
+    def propose(self, relation: int, heads: Tensor, graph: Graph | None = None) -> tuple[Tensor, Tensor]:
+        """Facts that the graph lacks, the best few for each head, and the confidence in each."""
+        (sequences, confidence), entities = self.sequences(relation), self.graph.num_entities
+        fans, trie, graph = Fans.of(graph) if graph else self._fans, Trie.of(sequences), graph or self.graph
+        found = [(self.facts[:0], confidence[:0])]
+        for some in heads.split(_HEADS) if len(sequences) else ():
+            head, sequence, tail = torch.from_numpy(_reached(fans, trie, some.numpy())).T
+            pairs, pair = (head * entities + tail).unique(return_inverse=True)
+            # Sequences are far from independent, so the best counts and the rest only break ties.
+            best = torch.zeros(len(pairs)).scatter_reduce_(0, pair, confidence[sequence], "amax")
+            best += (1 - best) * 0.1 * torch.zeros_like(best).index_add_(0, pair, confidence[sequence]).tanh()
+            facts = torch.stack([pairs // entities, torch.full_like(pairs, relation), pairs % entities], 1)
+            new = ~graph.contains(facts)
+            new &= ranks(best * new, facts[:, 0]) < _PER_HEAD
+            found.append((facts[new], best[new]))
+        return torch.cat([facts for facts, _ in found]), torch.cat([best for _, best in found])
+
+    def sequences(self, relation: int) -> tuple[Tensor, Tensor]:
+        """Those that often join the relation's ends, and the share of their guesses that is right for its heads."""
+        if relation not in self._sequences:
+            true = self.facts[self.facts[:, 1] == relation]
+            true = true[permutation(len(true), 0)[:_FACTS].sort().values]
+            joins = self._links.join(true[:, ::2], MAX_HOPS, _PATHS)
+            rows = torch.column_stack([joins.pair, self.graph.relation[joins.edges].where(joins.edges >= 0, -1)])
+            rows = rows[(rows[:, 1] != relation) | (rows[:, 2] >= 0)].unique(dim=0)  # not the fact itself
+            sequences, support = rows[:, 1:].unique(dim=0, return_counts=True)
+            sequences = sequences[support.argsort(descending=True, stable=True)[:_TRIED]]
+            heads = true[:, 0].unique()
+            heads = heads[permutation(len(heads), 0)[:_HEADS]].numpy()
+            head, sequence, tail = torch.from_numpy(_reached(self._fans, Trie.of(sequences), heads)).T
+            right = self.graph.contains(torch.stack([head, torch.full_like(head, relation), tail], 1))
+            hits, guesses = (each.bincount(minlength=len(sequences)) for each in (sequence[right], sequence))
+            confidence, order = (hits / (guesses + _DOUBT)).sort(descending=True, stable=True)
+            kept = min(_KEPT, int((confidence > _WEAK).sum()))
+            self._sequences[relation] = sequences[order[:kept]], confidence[:kept]
+        return self._sequences[relation]
+
+    @cached_property
+    def _fans(self) -> Fans:
+        return Fans.of(self.graph)
+
+    @cached_property
+    def _links(self) -> Links:
+        edges = torch.arange(self.graph.num_edges)  # paths through hubs come last
+        return Links.of(self.graph, edges, self.graph.degrees[self.graph.triples(edges)[:, ::2]].prod(1) ** -0.5)
+
+
+@kernel
+def _reached(fans: Fans, trie: Trie, sources: Array) -> Array:
+    """Rows of a source, a sequence, and an entity that it leads to."""
+    reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
+    rows, end = np.empty((1024, 3), np.int64), 0
+    for source in sources:
+        follow(fans, trie, Start(source, -1, nothing), False, reach)
+        while end + reach.ptr[-1] > len(rows):
+            rows = np.concatenate((rows, rows))
+        for node, sequence in enumerate(trie.sequence):
+            for entry in range(reach.ptr[node], reach.ptr[node + 1] if sequence >= 0 else 0):
+                rows[end, 0], rows[end, 1], rows[end, 2] = source, sequence, reach.entity[entry]
+                end += 1
+    return rows[:end]

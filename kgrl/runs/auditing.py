@@ -1,0 +1,52 @@
+"""`kgrl audit`: a model's doubts, placed in the user's own file."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+import torch
+
+from kgrl.data.dataset import Split, look_up, saved_tables
+from kgrl.data.files import FACT
+from kgrl.data.tables import Origin
+from kgrl.errors import UserError
+from kgrl.evidence import Answer, Answers, Suspect, Verdict
+from kgrl.models.auditing import Auditor
+from kgrl.models.checking import FactChecker
+from kgrl.runs.folder import DAMAGE
+
+
+def audit(
+    model: FactChecker, run: Path, missing: bool, relations: Sequence[str], top: int, reviews: Split
+) -> Answers[Verdict]:
+    names = model.data.relations
+    numbers = [look_up(names, name) for name in ([relations] if isinstance(relations, str) else relations)]
+    numbers = sorted(set(numbers)) or model.learnt(torch.arange(len(names))).nonzero()[:, 0].tolist()
+    for relation in numbers:
+        model.refuse_unless_learnt(relation)
+    auditor = Auditor(model, numbers, reviews)
+    if missing:
+        return Answers(auditor.gaps(top))
+
+    doubts, suspects, origins = auditor.doubts(top), list[Verdict](), []
+    places = _places(run, {(each.head, each.relation, each.tail) for each, _ in doubts})
+    for verdict, other in doubts:
+        file, origin = places.get((verdict.head, verdict.relation, verdict.tail), (None, None))
+        likelier = None if other is None else Answer(other.tail, other.tail_label, other.probability, other.evidence)
+        judged = {field.name: getattr(verdict, field.name) for field in fields(verdict)}
+        suspects.append(Suspect(**judged, file=file, row=origin.row if origin else None, likelier=likelier))
+        origins.append(origin)
+    return Answers(suspects, origins)
+
+
+def _places(run: Path, facts: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, Origin]]:
+    places: dict[tuple[str, ...], tuple[str, Origin]] = {}
+    try:
+        for table in saved_tables(run / "data"):
+            for row, fact in enumerate(zip(*map(table.columns.__getitem__, FACT), strict=True)):
+                if fact in facts:
+                    cells = {title: column[row] for title, column in table.others.items()}
+                    places.setdefault(fact, (table.path.name, Origin(table.lines[row], cells)))
+    except DAMAGE as error:
+        raise UserError(f"{run / 'data'} is damaged: {error}") from None
+    return places
