@@ -37,7 +37,7 @@ def job(tmp_path_factory):
         wrong[facts[place]] = tail
     with (folder / "facts.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
-            [["My facts"], ["Head", "Relation", "Tail", "Note"], *([*f, f"-{n + 3}"] for n, f in enumerate(facts))]
+            [["My facts"], ["Head", "Relation", "Tail", "Note"], *([*f, f"-x{n + 3}"] for n, f in enumerate(facts))]
         )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KGRL_CACHE", str(folder / "cache"))
@@ -86,7 +86,7 @@ def test_lost_rows_are_found(job):
 def test_reviewed_rows_go_back_and_are_not_shown_again(job, cli, mode):
     run = job[0]
     exported = rows(cli("audit", run.path, "--csv", "--top", 60, *mode).out)
-    assert mode or all(row["Note"] == f"'-{row['row']}" for row in exported)
+    assert mode or all(row["Note"] == f"'-x{row['row']}" for row in exported)
     reviewed = exported[:3] + [row for row in exported[3:] if "'=SUM(1)" in (row["head"], row["tail"])]
     for row, label in zip(reviewed, ["TRUE", "no"] * 30, strict=False):
         row["label"] = label
@@ -114,6 +114,21 @@ def test_an_export_carries_the_inputs_rows_and_keeps_text_as_text(job, cli, writ
     assert "\x1b[31m" not in cli("check", run.path, NASTY["France"], "currency", "Euro").out
     assert cli("audit", run.path, "--csv", "--json").status == cli("audit", run.path, "--html", file).status == 2
     assert file.read_text().startswith("Asked")
+
+
+def test_facts_of_given_splits_are_judged_and_are_not_missing(write, world):
+    ids, relations = world.entities.ids, world.relations.ids
+    splits = {
+        name: {(ids[h], relations[r], ids[t]) for h, r, t in each.true.tolist()} for name, each in world.splits.items()
+    }
+    splits["train"].add(("France", "boarders", "Japan"))
+    for name, facts in splits.items():
+        write(f"split/{name}.tsv", "".join("\t".join(each) + "\n" for each in facts))
+    run = kgrl.fit(brief("attnpath", max_batches=8), data="split")
+    assert set(map(fact, run.audit(top=200))) & splits["test"]
+    assert (found := set(map(fact, run.audit(missing=True, top=100)))) and not found & (
+        splits["valid"] | splits["test"]
+    )
 
 
 def test_a_model_that_memorises_cannot_audit():

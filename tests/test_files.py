@@ -31,7 +31,10 @@ COMMAS = '00260881,is,NA\n"São Tomé, city",is,null\nWar,is,war\n'
         ("semicolons.csv", CLEAN.replace("\t", ";")),
         ("header.csv", "\ufeffHead, Relation, TAIL\n" + COMMAS),
         ("title.csv", "My facts,,\n\nsubject,predicate,object\n" + COMMAS),
-        ("order.csv", 'note,tail,head,relation\n,NA,00260881,is\nx,null,"São Tomé, city",is\n"a\nb",war,War,is\n'),
+        (
+            "order.csv",
+            'note,tail,head,relation\n,NA,00260881,is\nx,null,"São Tomé, city",is\n"a, 1\nb, 2",war,War,is\n',
+        ),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_facts(write, name, content):
@@ -74,6 +77,8 @@ def test_columns_are_chosen_by_name_or_position(write):
     named = write("named.csv", "disease,drug,effect\nflu,rest,treats\n")
     assert read_facts(named, ["Drug", "effect", "disease"]) == [("rest", "treats", "flu", True)]
     assert read_facts(write("bare.csv", "a,b,r,0.5\n"), ["1", "3", "2"]) == [("a", "r", "b", True)]
+    with pytest.raises(UserError, match="looks like a header"):
+        read_facts(write("titled.csv", "e1,e2,rel\na,b,r\n"), ["1", "3", "2"])
     with pytest.raises(UserError, match="Did you mean 'drug'"):
         read_facts(named, ["drugs", "effect", "disease"])
 
@@ -107,6 +112,9 @@ def test_choosing_columns_never_drops_labels_unasked(write):
             "does the column 'correct' say which facts are true",
         ),
         ("a,b,r\nb,c,r\nc,d,r\nd,a,r\na,c,r\n", "looks like head, tail, relation"),
+        ("".join(f"drug{n},flu{n % 20},treats\n" for n in range(50)), "looks like head, tail, relation"),
+        ("".join(f"treats,drug{n % 20},flu{n % 19}\n" for n in range(50)), "looks like relation, head, tail"),
+        ("Drug,Relationship,Target,Source\na,r,b,PubMed\n", "is 'Source' the head"),
         ("a,r,b\nhead,relation,tail\nb,r,c\n", "line 2: this header has rows of data above it"),
         ("head,relation,tail,Tail\na,r,b,c\n", "'tail' and 'Tail' could each be the tail"),
         ("from,relation,to,source\na,r,b,wiki\n", "'from' and 'source' could each be the head"),

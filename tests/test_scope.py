@@ -58,9 +58,11 @@ def test_false_facts_take_any_entity_of_the_right_type(types):
 def test_answers_can_be_of_one_type_or_from_a_list(cli, write, types):
     run = kgrl.fit(model="attnpath", types=types, relations=["currency"], settings=QUICK)
 
+    chances = {each.answer: each.probability for each in run.complete("Italy", "currency", "?", top=9999).answers}
+
     def answers(*how):
         found = json.loads(cli("complete", run.path, "Italy", "currency", "?", "--json", "--top", 999, *how).out)
-        assert sum(each["probability"] for each in found["answers"]) == pytest.approx(1, abs=1e-4)
+        assert all(each["probability"] == pytest.approx(chances[each["answer"]]) for each in found["answers"])
         return {each["answer"] for each in found["answers"]}
 
     assert answers("--type", "currency") == {*run.candidates(type="currency")} - {"Euro"} > {"Bern"}
@@ -107,7 +109,8 @@ def test_reviews_overrule_the_data(write):
     labels = write(
         "l.csv", "head,relation,tail,label\nItaly,currency,Euro,no\nPeru,borders,Japan,yes\nPeru,borders,Chile,\n"
     )
-    data = kgrl.load_data("world", labels=str(labels))
+    earlier = write("e.csv", "head,relation,tail,label\nItaly,currency,Euro,yes\nItlay,currency,Euro,no\n")
+    data = kgrl.load_data("world", labels=[earlier, write("none.csv", "head,relation,tail,label\n"), labels])
     facts = torch.tensor([data.number("Italy", "currency", "Euro"), data.number("Peru", "borders", "Japan")])
     assert data.answer_graph.contains(facts).tolist() == [False, True] and data.scope.settled == facts.tolist()
     for content, message in (
@@ -123,6 +126,7 @@ def test_reviews_overrule_the_data(write):
     [
         ({"relations": "border"}, "Did you mean 'borders'"),
         ({"avoid": "Rusia"}, "Did you mean 'Russia'"),
+        ({"types": "continent", "relations": "continent"}, "a source of types"),
         ({"types": "kinds.csv"}, "a file or a relation"),
         ({"relations": "borders", "avoid": "borders"}, "both learnt and avoided"),
     ],

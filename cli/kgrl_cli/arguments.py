@@ -33,6 +33,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with the row numbers and other columns of your file.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Draw the evidence on a page.")]
 Relations = Annotated[list[str] | None, Option("--relation", metavar="NAME", help="Only this relation. Repeatable.")]
+Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="Rows that were reviewed. Repeatable.")]
 Columns = Annotated[
     str | None,
     Option(metavar="H,R,T", help="The head, relation and tail columns: header names, or positions."),

@@ -1,12 +1,11 @@
 """`kgrl audit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Encoding, Html, Json, Plugins, Relations, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Encoding, Html, Json, Labels, Plugins, Relations, RunPath
 from kgrl_cli.output import Output
 
 
@@ -15,7 +14,7 @@ def audit(
     missing: Annotated[bool, Option("--missing", help="Rank the facts that the graph lacks instead.")] = False,
     relations: Relations = None,
     top: Annotated[int, Option(metavar="N", help="How many facts to show.")] = 20,
-    labels: Annotated[Path | None, Option(metavar="FILE", help="Reviewed rows, which are not shown again.")] = None,
+    labels: Labels = None,
     encoding: Encoding = None,
     checkpoint: Checkpoint = "best",
     accelerator: Accelerator = "cpu",
@@ -27,6 +26,6 @@ def audit(
     """Rank a graph's own facts by suspicion, with the evidence and each one's row in your file."""
     output, opened = Output(json, csv, html), kgrl.load(run, checkpoint).to(accelerator)
     found = opened.audit(
-        missing=missing, relations=relations or (), top=top, labels=labels, encoding=encoding or "auto"
+        missing=missing, relations=relations or (), top=top, labels=labels or (), encoding=encoding or "auto"
     )
     output.show(found, "Facts that may be missing" if missing else "Facts that may be wrong")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Columns, Encoding, Plugins, Relations, completing
+from kgrl_cli.arguments import Columns, Encoding, Labels, Plugins, Relations, completing
 from kgrl_cli.output import print_metrics
 
 
@@ -50,7 +50,7 @@ def fit(
     avoid: Annotated[
         list[str] | None, Option(metavar="NAME", help="Keep an entity, type or relation out of reasons. Repeatable.")
     ] = None,
-    labels: Annotated[Path | None, Option(metavar="FILE", help="Reviewed facts, which overrule the data.")] = None,
+    labels: Labels = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Any option, such as model.hops=3. Repeatable."),

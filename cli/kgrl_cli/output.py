@@ -46,7 +46,7 @@ class Output:
             print("\n".join(map(printable, answers.to_csv().split("\n"))), end="")
         elif self.csv:
             sys.stdout.buffer.write(answers.to_csv().encode(errors="replace"))
-        for number, answer in enumerate(() if self.csv or (self.html and not self.json) else answers):
+        for number, answer in enumerate(() if self.csv else answers):
             if self.json:
                 print_json(answer.to_json())
             else:

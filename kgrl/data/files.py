@@ -17,6 +17,7 @@ from kgrl.data.scope import Scope
 from kgrl.data.tables import Columns, Table, header_advice, read_table
 from kgrl.data.text import unpacked
 from kgrl.errors import UserError
+from kgrl.graph import Names
 
 FACT: Columns = {
     "head": ("subject", "source", "from", "h", "s"),
@@ -25,6 +26,7 @@ FACT: Columns = {
 }
 _TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes", "t", "y"), True)
 _TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no", "f", "n"), False)
+_MANY = 10  # relations
 SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
 
 log = logging.getLogger(__name__)
@@ -51,11 +53,8 @@ def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
 
     rdf = any(unpacked(table.path).suffix in RDF for table in tables)
     labels = read_rdf_labels([row for rows in splits for row in rows]) if rdf else {}
-    named = read_labels(Path(options.names), options.encoding) if options.names else {}
     train, valid, test = ([row for row in rows if row[1] != LABEL] for rows in splits) if rdf else splits
-    data = build_dataset(train, valid, test, entity_labels=labels | named, relation_labels=labels, hold_out=False)
-    if named and data.entities.numbers.keys().isdisjoint(named):
-        raise UserError(f"{options.names} names no entity of the graph. Its rows must be an id, then a name.")
+    data = build_dataset(train, valid, test, entity_labels=labels, relation_labels=labels, hold_out=False)
     literals = [number for id_, number in data.entities.numbers.items() if is_literal(id_)] if rdf else []
     false = [fact for split in data.splits.values() for fact in split.facts[~split.labels].tolist()]
     data = replace(data, tables=tables, scope=Scope(closed=literals, settled=false))
@@ -67,32 +66,36 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     return _facts_of(read_fact_table(path, columns, encoding), columns)
 
 
-def read_reviews(path: Path, data: Dataset, encoding: str = "auto") -> Split:
-    """The rows of a file that have a label, such as an export that a person has gone through."""
-    table = read_fact_table(path, None, encoding, gaps=True)
-    if "label" not in table.columns:
-        raise UserError(f"{path} needs a column called label, with true or false for each row that was reviewed.")
+def read_reviews(paths: Sequence[str | Path], data: Dataset, encoding: str = "auto") -> Split:
+    """The rows that have a label, as in exports that a person has gone through. A later file overrules an earlier."""
     judged: dict[tuple[int, ...], bool] = {}
-    for row, (*fact, label) in enumerate(zip(*(table.columns[name] for name in (*FACT, "label")), strict=True)):
-        try:
-            if label and judged.setdefault(data.number(*fact), truth := _truth(label)) != truth:
-                raise UserError("This fact has the other label above.")
-        except UserError as error:
-            raise table.error(row, str(error)) from None
-    return Split(
-        torch.tensor([*judged], dtype=torch.long).view(-1, 3), torch.tensor([*judged.values()], dtype=torch.bool)
-    )
-
-
-def _truth(label: str) -> bool:
-    if label.lower() not in _TRUTH:
-        raise UserError(f"the label {label!r} is not 1, 0, true or false.")
-    return _TRUTH[label.lower()]
+    for path in paths:
+        table, own = read_fact_table(Path(path), None, encoding, gaps=True), dict[tuple[int, ...], bool]()
+        if "label" not in table.columns:
+            raise UserError(f"{path} needs a column called label, with true or false for each row that was reviewed.")
+        for row, (*fact, label) in enumerate(zip(*(table.columns[name] for name in (*FACT, "label")), strict=True)):
+            if not label:
+                continue
+            if (truth := _TRUTH.get(label.lower())) is None:
+                raise table.error(row, f"the label {label!r} is not 1, 0, true or false.")
+            try:
+                numbers = data.number(*fact)
+            except UserError as error:
+                if truth:
+                    raise table.error(row, str(error)) from None
+                continue  # a misspelt name that has been mended since
+            if own.setdefault(numbers, truth) != truth:
+                raise table.error(row, "this fact has the other label above.")
+        judged |= own
+    return Split(torch.tensor([*judged]).long().view(-1, 3), torch.tensor([*judged.values()]).bool())
 
 
 def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
     if table.guessed:
         _refuse_doubtful_columns(table)
+    elif (first := table.columns["relation"][0]).lower() in ("relation", "rel", "predicate", "relationship"):
+        if first not in table.columns["relation"][1:]:
+            raise table.error(0, "this looks like a header. Pass --columns its names, and not positions.")
     if "label" not in table.columns and len(columns or ()) < 4:
         _refuse_unnamed_labels(table)
     labels = table.columns.get("label", ["true"] * len(table.lines))
@@ -126,6 +129,12 @@ def read_labels(path: Path, encoding: str = "auto") -> dict[str, str]:
     return labels
 
 
+def with_names(data: Dataset, path: Path, encoding: str) -> Dataset:
+    if data.entities.numbers.keys().isdisjoint(labels := read_labels(path, encoding)):
+        raise UserError(f"{path} names no entity of the graph. Its rows must be an id, then a name.")
+    return replace(data, entities=Names("entity", data.entities.ids, data.entities.labels | labels))
+
+
 def split_file(folder: Path, stems: Sequence[str]) -> Path | None:
     """The folder's table that has one of these names."""
     names = {stem + suffix for stem in stems for suffix in SUFFIXES}
@@ -155,5 +164,9 @@ def _refuse_doubtful_columns(table: Table) -> None:
         raise table.error(
             0, f"this relation occurs nowhere else, so the row looks like a header. {header_advice(FACT)}"
         )
-    if repeats and len(relations) > len(tails) and len(relations & heads) > len(tails & heads):
+    many = len(relations) >= _MANY
+    if many and len(relations) > 2 * len(heads) and len(heads) < len(tails):
+        raise UserError(f"{table.path} looks like relation, head, tail. If it is, pass --columns 2,1,3; if not, 1,2,3.")
+    linked = repeats and len(relations) > len(tails) and len(relations & heads) > len(tails & heads)
+    if linked or (many and len(relations) > 2 * len(tails)):
         raise UserError(f"{table.path} looks like head, tail, relation. If it is, pass --columns 1,3,2; if not, 1,2,3.")

@@ -27,6 +27,7 @@ class Sheet(NamedTuple):
     rows: Rows
     titled: bool = False
     """The format says that the first row is a header."""
+    delimited: bool = False
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, Iterable[Any]]], titles: Iterable[Any] | None = None) -> "Sheet":
@@ -103,12 +104,14 @@ def _relation(head: Any, tail: Any, *rest: Any) -> Any:
 
 
 def _text(cell: Any) -> str:
-    """As a spreadsheet shows it."""
+    """As a spreadsheet shows it. No cell can hold a list."""
     if isinstance(cell, datetime) and cell.time() == time():
         return str(cell.date())
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell) if cell.is_integer() else cell)
-    return "" if cell is None else cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    if cell is None or isinstance(cell, list | dict):
+        return ""
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
 def _needing(module: str, extra: str) -> Any:

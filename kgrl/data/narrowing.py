@@ -15,6 +15,8 @@ from kgrl.data.scope import Scope
 from kgrl.data.tables import read_table
 from kgrl.errors import UserError, unknown
 
+_TITLES = "entity", "name", "candidate", "candidates", "answer"
+
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +29,7 @@ def narrow(data: Dataset, options: DatasetOptions) -> Dataset:
     empty = data.train.select(torch.arange(0))
     splits = data.splits | dict.fromkeys(remade, empty) | {"train": Split.join(pool)}
 
-    reviews = read_reviews(Path(options.labels), data, options.encoding) if options.labels else empty
+    reviews = read_reviews(options.labels, data, options.encoding)
     judged = data.graph.with_facts(reviews.facts)
     splits = {name: split.select(~judged.contains(split.facts)) for name, split in splits.items()}
     splits["train"] = Split.join([splits["train"], reviews])
@@ -35,10 +37,12 @@ def narrow(data: Dataset, options: DatasetOptions) -> Dataset:
     types = _read_types(data, Split.join([*splits.values()]), options) if options.types else data.scope.types
     closed, dropped = _avoided(data, types, options.avoid)
     wanted = sorted({look_up(data.relations, name) for name in options.relations}) or data.scope.relations
-    if both := sorted({*wanted, *data.tasks} & {*dropped}):
-        raise UserError(f"{data.relations.label(both[0])!r} cannot be both learnt and avoided.")
-    if dropped and not wanted and not data.tasks:
-        wanted = [relation for relation in range(len(data.relations)) if relation not in dropped]
+    # Types come from all the facts of their relation, so scoring it would give held-out ones away.
+    unscored = {*dropped, *(n for n in [data.relations.get(options.types or "")] if n is not None)}
+    if both := sorted({*wanted, *data.tasks} & unscored):
+        raise UserError(f"{data.relations.label(both[0])!r} cannot be both learnt and avoided, or a source of types.")
+    if unscored and not wanted and not data.tasks:
+        wanted = [relation for relation in range(len(data.relations)) if relation not in unscored]
     scope = Scope(wanted, types, sorted({*data.scope.closed, *closed}), [*data.scope.settled, *reviews.facts.tolist()])
 
     for name, split in splits.items():
@@ -56,10 +60,12 @@ def _read_types(data: Dataset, facts: Split, options: DatasetOptions) -> dict[st
     if (relation := data.relations.get(source)) is not None:
         rows = [(head, names.ids[tail]) for head, _, tail in facts.true[facts.true[:, 1] == relation].tolist()]
     elif Path(source).exists():
-        wanted = {"entity": ("id", "name", "node"), "type": ("types", "class", "category", "kind")}
-        columns = read_table(Path(source), wanted, encoding=options.encoding).columns
-        pairs = zip(map(names.get, columns["entity"]), columns["type"], strict=True)
-        rows = [(entity, each.strip()) for entity, cell in pairs if entity is not None for each in cell.split("|")]
+        wanted = {"id": ("entity", "name", "node"), "type": ("types", "class", "category", "kind")}
+        columns = read_table(Path(source), wanted, encoding=options.encoding, gaps=True).columns
+        pairs = zip(map(names.get, columns["id"]), columns["type"], strict=True)
+        rows = [
+            (entity, each.strip()) for entity, cell in pairs if entity is not None for each in cell.split("|") if each
+        ]
     else:
         raise UserError(f"--types takes a file or a relation. {unknown('relation', source, data.relations.ids)}")
     if not rows:
@@ -105,10 +111,10 @@ def find_candidates(data: Dataset, type_: str | None, file: Path | None, encodin
             raise unknown("type", type_, data.scope.types)
         chosen.append(set(typed))
     if file is not None:
-        wanted = {"entity": ("id", "name", "candidate", "candidates", "answer")}
+        wanted = {"id": tuple(title for title in _TITLES if data.entities.get(title) is None)}
         table = read_table(file, wanted, encoding=encoding)
         chosen.append(listed := set[int]())
-        for row, name in enumerate(table.columns["entity"]):
+        for row, name in enumerate(table.columns["id"]):
             try:
                 listed.add(look_up(data.entities, name))
             except UserError as error:

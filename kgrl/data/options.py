@@ -18,19 +18,22 @@ class DatasetOptions(Options):
     """A file or folder of questions and their answers, in place of any that the dataset has."""
     encoding: str = "auto"
     """The encoding of your files. `auto` is what a byte-order mark says, or UTF-8, or else Windows-1252."""
+    names: str | None = None
+    """A file of (id, name) rows that gives entities readable names."""
     relations: tuple[str, ...] = ()
     """Train on these relations and score them, while walking all."""
     types: str | None = None
     """A file of (entity, type) rows, or the relation that leads from an entity to its types."""
     avoid: tuple[str, ...] = ()
     """Entities and types that no path may pass through, and relations that none may use."""
-    labels: str | None = None
-    """A file of reviewed facts, each with a `label` of true or false. They overrule the data."""
+    labels: tuple[str, ...] = ()
+    """Files of reviewed facts, each with a `label` of true or false. They overrule the data."""
 
-    @field_validator("relations", "avoid", mode="before")
+    @field_validator("relations", "avoid", "labels", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+        names = [names] if isinstance(names, str | Path) else names
+        return [str(each) if isinstance(each, Path) else each for each in names] if isinstance(names, list) else names
 
     @property
     def narrows(self) -> bool:
@@ -62,8 +65,6 @@ class LabelledOptions(DatasetOptions):
 class FileOptions(DatasetOptions):
     columns: tuple[str, ...] | None = None
     """The head, relation and tail columns, by title or by position from 1. A fourth is the label, or `none`."""
-    names: str | None = None
-    """A file of (id, name) rows that gives entities readable names."""
 
     @field_validator("columns", mode="before")
     @classmethod

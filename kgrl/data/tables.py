@@ -66,7 +66,7 @@ def read_table(
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
         raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
     path = source if isinstance(source, Path) else IN_MEMORY
-    rows, titled = _sheet(path, required, encoding, columns) if path is source else sheet_of(source)
+    rows, titled, delimited = _sheet(path, required, encoding, columns) if path is source else sheet_of(source)
     if not rows:
         raise UserError(f"{path} is empty.")
 
@@ -83,8 +83,11 @@ def read_table(
         positions = {name: position for position, name in enumerate(wanted) if position < width}
     if header is not None:
         rows = [(line, cells) for line, cells in rows[header + 1 :] if titled or cells != titles]
-        if not rows:
+        if not rows and not (gaps and "label" in positions):  # an audit's export may list nothing
             raise UserError(f"{path} has a header and no rows.")
+        if not delimited:  # no separator can have gone astray, so cells past the header are notes
+            width = max(len(cells) for _, cells in [(0, titles), *rows])
+            titles = titles + [""] * (width - len(titles))
 
     for line, cells in rows:
         if len(cells) > width and (titles or guessed):
@@ -130,7 +133,7 @@ def _sheet(path: Path, required: Columns, encoding: str, columns: Sequence[str] 
     """Of a workbook's sheets, the only one that holds anything, or else the only one with the header."""
     if (sheets := read_sheets(path, encoding)) is None:
         text = canonical(read_text(path, encoding))
-        return Sheet(list(_rows(path, text, _delimiter(path, text, required))))
+        return Sheet(list(_rows(path, text, _delimiter(path, text, required))), delimited=True)
     if len(sheets := [sheet for sheet in sheets if sheet.rows] or [Sheet([])]) > 1:
         spellings = _spellings(required, dict(zip(required, columns or (), strict=False)))
         sheets = [sheet for sheet in sheets if _find_header(path, sheet.rows, spellings, [*required])[0] is not None]
@@ -165,7 +168,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
     unquote, line = tabs and '"' in text, 1
     try:
         for row in reader:
-            if reader.line_num > line and any(delimiter in cell for cell in row if "\n" in cell):
+            inner = (text for cell in row for text in cell.split("\n")[1:]) if reader.line_num > line else ()
+            if any(text.count(delimiter) >= max(len(row) - 1, 1) for text in inner):
                 raise error_at(path, line, "a quote opens here and swallows the next row. Close it.")
             cells = [_unquote(cell.strip()) for cell in row] if unquote else [cell.strip() for cell in row]
             while cells and not cells[-1]:
@@ -208,6 +212,10 @@ def _find_header(
                 if len(found) > 1:
                     rivals = " and ".join(repr(cells[position]) for position in found)
                     raise error_at(path, line, f"{rivals} could each be the {name}. Rename one, or pass --columns.")
+            if len(spellings.get("head", ())) > 1 and plain[head := matches["head"][0]] in ("source", "from"):
+                relation = matches["relation"][0]  # such a column may say where or when a fact comes from
+                if head > relation and {*range(relation)} - {at for found in matches.values() for at in found}:
+                    raise error_at(path, line, f"is {cells[head]!r} the head? Pass --columns with the three names.")
             if any(len(above) == len(cells) and all(above) for _, above in rows[:index]):
                 raise error_at(path, line, "this header has rows of data above it. Move it to the top.")
             return index, {name: found[0] for name, found in matches.items() if found}

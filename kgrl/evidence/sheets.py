@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from kgrl.evidence.terminal import path_text
 if TYPE_CHECKING:
     from kgrl.data.tables import Origin
 
+_FORMULA = re.compile(r"\s*(?![+-][\d.,]*$)[=+@-]")  # a signed number is none
 _LAST = ("label", "error")
 
 
@@ -20,7 +22,7 @@ def to_csv(rows: Iterable[Iterable[Any]]) -> str:
 
     def inert(cell: Any) -> Any:
         cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_MINIMAL).writerows(
         map(inert, r) for r in rows
@@ -32,13 +34,14 @@ def answers_as_csv(answers: Sequence[Record], origins: Sequence["Origin | None"]
     """A row for each verdict or answer, after the number and the other cells of the row that asked for it."""
     found = [(origin, row) for answer, origin in zip(answers, origins, strict=True) for row in _rows(answer)]
     ours = sorted(dict.fromkeys(key for _, row in found for key in row), key=lambda key: key in _LAST)
-    theirs = list(dict.fromkeys(key for origin in origins if origin for key in origin.cells if key not in _LAST[:1]))
+    shared = ["label"] * ("verdict" in ours)  # the input's labels go beside the verdicts
+    theirs = list(dict.fromkeys(key for origin in origins if origin for key in origin.cells if key not in shared))
     numbered = ["row"] * any(origins)
     titles = [f"your {key}" if key.lower() in (*ours, "row") else key for key in theirs]
     lines: list[list[Any]] = [[*numbered, *ours, *titles] if found else ["head", "relation", "tail", "label"]]
     for origin, row in found:
         cells = origin.cells if origin else {}
-        row |= {"label": cells["label"]} if "label" in cells and isinstance(row.get("verdict"), bool) else {}
+        row |= {key: cells.get(key) for key in shared}
         lines.append([*(origin and origin.row for _ in numbered), *map(row.get, ours), *map(cells.get, theirs)])
     return to_csv(lines)
 

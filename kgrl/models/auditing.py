@@ -21,6 +21,7 @@ class Auditor:
         self.model, self.relations = model, relations
         graph, data = model.data.answer_graph, model.data
         self.settled = graph.with_facts(torch.cat([reviews.facts, torch.tensor(data.scope.settled).long().view(-1, 3)]))
+        self.stated = data.graph_of(*data.splits)  # with any splits that came apart, which are judged but not walked
         if len(reviews.facts):
             kept = graph.facts[~graph.with_facts(reviews.facts).contains(graph.facts)]
             graph = graph.with_facts(torch.cat([kept, reviews.true]))
@@ -30,9 +31,9 @@ class Auditor:
         """Facts, least likely first, each judged without itself. Also a likelier value for it, if one is found."""
         if not self.model.hides_facts:
             raise UserError("This model has memorised its facts, so it cannot doubt them. Fit with --model attnpath.")
-        facts = self.proposer.facts
+        facts = self.stated.facts
         facts = facts[torch.isin(facts[:, 1], torch.tensor(self.relations)) & ~self.settled.contains(facts)]
-        facts = facts[self._score(facts).argsort(stable=True)[:top]]
+        facts = facts[self.score(facts).argsort(stable=True)[:top]]
         verdicts = self.model.check(facts, self.graph) if len(facts) else []
         return [
             (each, None if each.verdict else self._likelier(fact)) for fact, each in zip(facts, verdicts, strict=True)
@@ -44,13 +45,13 @@ class Auditor:
 
         def propose(relation: int) -> tuple[Tensor, Tensor]:
             facts, confidence = self.proposer.propose(relation, self.proposer.heads(relation))
-            new = (~self.settled.contains(facts)).nonzero()[:, 0]
+            new = (~self.settled.contains(facts) & ~self.stated.contains(facts)).nonzero()[:, 0]
             best = new[confidence[new].argsort(descending=True, stable=True)[:limit]]
             return facts[best], confidence[best]
 
         facts, confidence = map(torch.cat, zip(*map_cores(propose, self.relations), strict=True))
         facts = facts[confidence.argsort(descending=True, stable=True)[:limit]]
-        facts = facts[self._score(facts).argsort(descending=True, stable=True)[:top]]
+        facts = facts[self.score(facts).argsort(descending=True, stable=True)[:top]]
         return [each for each in (self.model.check(facts, self.graph) if len(facts) else []) if each.verdict]
 
     def _likelier(self, fact: Tensor) -> Verdict | None:
@@ -64,7 +65,7 @@ class Auditor:
         return ranked[0] if ranked and ranked[0].verdict and odds[0] > _CLEAR * odds[1] else None
 
     @torch.no_grad()
-    def _score(self, facts: Tensor) -> Tensor:
+    def score(self, facts: Tensor) -> Tensor:
         order, device = facts[:, 1].argsort(stable=True), self.model.device  # facts of one relation share work
         chunks = progress("Judging", facts[order].split(_SCORED) if len(facts) else ())
         scores = [self.model.score(some.to(device), self.graph.to(device)).cpu() for some in chunks]

@@ -48,11 +48,10 @@ class LinkPredictor(FactChecker):
 
         def complete_some(some: Tensor) -> list[Completion]:
             scores = leave_out(graph, some, self.score_answers(some, graph))
-            scores = scores if among is None else scores.where(among.to(scores.device), -torch.inf)
             completions = []
             for query, row in zip(some, scores, strict=True):
-                best = row.argsort(descending=True, stable=True)[:top]
-                best = best[row[best].isfinite()]
+                best = row.argsort(descending=True, stable=True)
+                best = best[(row.isfinite() & (True if among is None else among.to(row.device)))[best]][:top]
                 evidence = self.explain_answers(query, best, graph) if len(best) else ()
                 found = zip(best.tolist(), row.softmax(0)[best].tolist(), evidence, strict=True)
                 answers = [Answer.named(self.data, *answer) for answer in found]

@@ -1,5 +1,6 @@
 """`kgrl audit`: a model's doubts, placed in the user's own file."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -15,6 +16,8 @@ from kgrl.models.auditing import Auditor
 from kgrl.models.checking import FactChecker
 from kgrl.runs.folder import DAMAGE
 
+log = logging.getLogger(__name__)
+
 
 def audit(
     model: FactChecker, run: Path, missing: bool, relations: Sequence[str], top: int, reviews: Split
@@ -24,6 +27,9 @@ def audit(
     numbers = sorted(set(numbers)) or model.learnt(torch.arange(len(names))).nonzero()[:, 0].tolist()
     for relation in numbers:
         model.refuse_unless_learnt(relation)
+    asked, learnt = model.data.scope.covers(every := torch.arange(len(names))), model.learnt(every)
+    if not (relations or model.data.tasks) and (rare := [names.label(n) for n in every[asked & ~learnt].tolist()]):
+        log.warning("These relations have too few facts to be judged. Is any misspelt? %s", ", ".join(map(repr, rare)))
     auditor = Auditor(model, numbers, reviews)
     if missing:
         return Answers(auditor.gaps(top))

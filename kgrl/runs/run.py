@@ -172,16 +172,12 @@ class Run:
         missing: bool = False,
         relations: Sequence[str] = (),
         top: int = 20,
-        labels: str | Path | None = None,
+        labels: Sequence[str | Path] | str | Path = (),
         encoding: str = "auto",
     ) -> Answers[Verdict]:
         """The graph's facts that are least likely, or the `missing` ones that are most, less those in `labels`."""
         _check_top(top)
-        reviews = (
-            self.data.train.select(torch.arange(0))
-            if labels is None
-            else read_reviews(Path(labels), self.data, encoding)
-        )
+        reviews = read_reviews([labels] if isinstance(labels, str | Path) else labels, self.data, encoding)
         return audit(self._model(FactChecker, "audit a graph"), self.path, missing, relations, top, reviews)
 
     def report(self, path: str | Path | None = None) -> Path:

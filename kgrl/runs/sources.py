@@ -33,6 +33,10 @@ def load_data(data: str | Path | Any = "world", **options: Any) -> "Dataset":
     chosen = source.options.parse(options, "data")
     if not isinstance(dataset := source.load()(chosen), Dataset):
         raise UserError(f"The dataset {name!r} gave a {type(dataset).__name__}. Pass its rows to `build_dataset`.")
+    if isinstance(chosen, DatasetOptions) and chosen.names:
+        from kgrl.data.files import with_names
+
+        dataset = with_names(dataset, Path(chosen.names), chosen.encoding)
     if isinstance(chosen, DatasetOptions) and chosen.narrows:
         from kgrl.data.narrowing import narrow
 

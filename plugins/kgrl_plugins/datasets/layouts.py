@@ -55,7 +55,7 @@ def openke(options: OpenKEOptions) -> "Dataset":
 
 def walker(options: WalkerOptions) -> "Dataset":
     """`graph.txt` has the facts to walk, with inverses called `_r` or `r_inv`. `train.txt` has those to learn."""
-    from kgrl.data.building import build_dataset
+    from kgrl.data.building import build_dataset, hold_out_facts
     from kgrl.data.files import SPLITS, read_facts, split_file
     from kgrl.data.scope import Scope
 
@@ -64,9 +64,10 @@ def walker(options: WalkerOptions) -> "Dataset":
     walked = {row[1] for row in graph}
     inverses = {name for relation in walked for name in (f"_{relation}", f"{relation}_inv")}
     train, graph = ([row for row in rows if row[1] not in inverses] for rows in (train, graph))
-    data = build_dataset([*train, *graph], valid, test, seed=options.split_seed, hold_out=not options.questions)
+    data = build_dataset([*train, *graph], valid, test, hold_out=False)
     learnt = sorted({data.relations.numbers[row[1]] for row in (*train, *valid, *test)})
-    return replace(data, scope=Scope(learnt if len(learnt) < len(data.relations) else ()))
+    data = replace(data, scope=Scope(learnt if len(learnt) < len(data.relations) else ()))
+    return data if options.questions else hold_out_facts(data, options.split_seed)
 
 
 def deeppath(options: DeepPathOptions) -> "Dataset":
