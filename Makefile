@@ -7,7 +7,7 @@ demo: runs/demo/metrics.json  ## Train a debate on the built-in graph, and show 
 	$(BIN)/kgrl check runs/demo Switzerland borders Italy
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -43,9 +43,8 @@ def main(name, model):
     )
     mended = [(*fact[:2], other.answer) == wrong.get(fact) for fact, other in doubted.items() if other]
     found = sum((each.head, each.relation, each.tail) in known for each in gaps)
-    print(
-        f"ROC AUC {area:.3f} on {len(facts):,} facts, in {seconds:.1f} s; {len(doubted.keys() & wrong)} of the top {TOP} are wrong"
-    )
+    print(f"ROC AUC {area:.3f} on {len(facts):,} facts, in {seconds:.1f} s")
+    print(f"{len(doubted.keys() & wrong)} of the top {TOP} are wrong")
     print(f"{sum(mended)} of {len(mended)} likelier values are right; {found} of {len(gaps)} missing facts are true")
 
 

@@ -1,6 +1,7 @@
 """Times KagNet's search against networkx, and tests what the graph adds to trained runs.
 
 python benchmarks/kagnet.py speed RUN      # on an idle machine
+python benchmarks/kagnet.py epoch RUN
 python benchmarks/kagnet.py gain RUN...    # runs that differ in their seed
 """
 
@@ -19,6 +20,7 @@ from kgrl.metrics.answers import score_choices
 from kgrl.models.chunks import map_cores
 from kgrl.models.kagnet.grounding import Grounder
 from kgrl.models.kagnet.options import GroundingOptions
+from kgrl.runs.trainer import build_trainer, quiet_lightning
 
 HOPS, KEEP, PEER_PAIRS = 3, 100, 400
 
@@ -61,6 +63,26 @@ def speed(path):
     print(f"search: {rate:,.0f} pairs a second, networkx {slow:.0f}: {rate / slow:,.0f}x")
 
 
+def epoch(path):
+    """Of the graph network alone. Random vectors stand in for the cached ones, which take as long."""
+    run = kgrl.load(path)
+    model, exam_of = run.model, run.model.exam
+
+    def exam(questions):
+        found = exam_of(questions)
+        if found.vectors is None:
+            found.vectors, _ = torch.randn(len(found.tokens), model.encoder.width), found.schemas
+            laps.append(time.perf_counter())
+        return found
+
+    model.exam, model.seen, laps = exam, 10**9, []
+    with quiet_lightning():
+        options = run.config.trainer.model_copy(update={"progress": False})
+        trainer = build_trainer(options, logger=False, max_epochs=1, limit_val_batches=0)
+        trainer.fit(model.train(), model.data_module(options.batch_size))
+    print(f"an epoch on cached statements: {time.perf_counter() - laps[0]:.0f} s")
+
+
 @torch.no_grad()
 def gain(*paths):
     for path in paths:
@@ -84,4 +106,4 @@ def gain(*paths):
 
 
 if __name__ == "__main__":
-    {"speed": speed, "gain": gain}[sys.argv[1]](*sys.argv[2:])
+    {"speed": speed, "epoch": epoch, "gain": gain}[sys.argv[1]](*sys.argv[2:])

@@ -78,7 +78,7 @@ def test_data_show(cli):
         ("fit --data missing.csv", "no file or folder missing.csv"),
         ("fit --data empty.csv", "empty.csv is empty"),
         ("fit --data short.csv", "short.csv, line 2: the tail is missing"),
-        ("fit --data .", "holds no train.txt"),
+        ("fit --data .", "holds no train file"),
         ("fit --data wn18r", "Did you mean 'wn18rr'"),
         ("fit --model debat", "Did you mean 'debate'"),
         ("fit debate-r2d2-wn18-paper", "Did you mean 'debate-r2d2-wn18rr-paper'"),

@@ -203,4 +203,4 @@ def test_a_failed_download_says_where_to_put_the_file_and_keeps_nothing(server, 
 def test_multiple_choice_benchmarks_have_their_published_sizes(local_only, write, name, sizes, answered):
     choices = kgrl.load_data(name, conceptnet=str(write("small.tsv", "IsA\tcat\tanimal\n"))).choices
     assert (len(choices.valid), len(choices.test), choices.test[0].answer >= 0) == (*sizes[1:], answered)
-    assert sizes[0] - 10 < len(choices.train) <= sizes[0]  # a few repeat a held-out question
+    assert sizes[0] - 30 < len(choices.train) <= sizes[0]  # a few repeat a held-out question

@@ -88,7 +88,7 @@ def test_the_python_examples_train():
 def test_fit_logs_to_tensorboard():
     settings = {"trainer.loggers": [{"name": "TensorBoardLogger"}]}
     run = kgrl.fit(model="embedding", max_batches=100, batch_size=64, settings=settings)
-    first, second = curve(run.path / "logs", "train/loss")
+    first, *_, second = curve(run.path / "logs", "train/loss")
     assert first > second and curve(run.path / "logs", "test/mrr") == [pytest.approx(run.metrics["test/mrr"])]
 
 

@@ -60,6 +60,13 @@ def test_pretraining_goes_on_exactly(monkeypatch):
     assert_same_run(kgrl.fit(resume="run").path, whole.path)
 
 
+def test_a_damaged_cache_is_made_again():
+    whole = kgrl.fit(brief("kagnet", max_batches=2))
+    for file in [*Path("cache").rglob("*.ckpt"), *Path("cache").rglob("*.pt")]:
+        file.write_bytes(file.read_bytes()[:1000])
+    assert_same_run(kgrl.fit(brief("kagnet", max_batches=2)).path, whole.path)
+
+
 def test_a_signal_while_finalising_stops_at_once(monkeypatch, caplog):
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
         patch.setattr(Model, "on_test_start", lambda _: None)

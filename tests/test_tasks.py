@@ -60,7 +60,7 @@ def test_a_recipe_ranks_the_lists_with_rules_that_leave_out_their_relation(regis
     assert {rule.relation for rule in opened.rules()} == set(TASKS)
     assert all(rule.relation not in rule.rule for rule in opened.rules())
     assert opened.complete("?", "capital", "Rome").answers
-    with pytest.raises(kgrl.UserError, match="not one of the tasks"):
+    with pytest.raises(kgrl.UserError, match="not trained on"):
         opened.check("Italy", "currency", "Euro")
 
 

@@ -93,9 +93,9 @@ def read_reviews(paths: Sequence[str | Path], data: Dataset, encoding: str = "au
 def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
     if table.guessed:
         _refuse_doubtful_columns(table)
-    elif (first := table.columns["relation"][0]).lower() in ("relation", "rel", "predicate", "relationship"):
-        if first not in table.columns["relation"][1:]:
-            raise table.error(0, "this looks like a header. Pass --columns its names, and not positions.")
+    first, *rest = table.columns["relation"]
+    if first.lower() in ("relation", "rel", "predicate", "relationship") and first not in rest:
+        raise table.error(0, "this looks like a header. Pass --columns its names, and not positions.")
     if "label" not in table.columns and len(columns or ()) < 4:
         _refuse_unnamed_labels(table)
     labels = table.columns.get("label", ["true"] * len(table.lines))

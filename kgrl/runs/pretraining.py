@@ -78,13 +78,21 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     config = _configure(choice, parent, len(data.train.facts))
     folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data, choice.name)}")
     with lock_cached(folder.path):
-        if not folder.read_metrics():  # they are written last
-            log.info("Pretraining %s, in %s", choice.name, folder.path)
-            if not (resuming := "latest" in folder.saved_checkpoints()):
-                shutil.rmtree(folder.path, ignore_errors=True)
-            with folder.locked() if resuming else folder.creating(config, data):
-                train_and_finalise(config, folder, [], build_model(config, data), resuming)
-        return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
+        try:
+            if folder.read_metrics():  # they are written last
+                return _encoder_of(folder)
+            resuming = load(folder.path, "latest") is not None
+        except UserError:  # it is absent or damaged
+            shutil.rmtree(folder.path, ignore_errors=True)
+            resuming = False
+        log.info("Pretraining %s, in %s", choice.name, folder.path)
+        with folder.locked() if resuming else folder.creating(config, data):
+            train_and_finalise(config, folder, [], build_model(config, data), resuming)
+        return _encoder_of(folder)
+
+
+def _encoder_of(folder: RunFolder) -> GraphEncoder:
+    return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
 
 
 def _stand_in(facts: Tensor) -> Split:
