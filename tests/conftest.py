@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -65,6 +66,8 @@ def register():
 def cli(monkeypatch, capsys):
     """Runs the command in this process, which is quick."""
     from kgrl_cli.main import main
+
+    monkeypatch.setattr(logging.getLogger("kgrl"), "handlers", [])  # the command's own writes to this test's stream
 
     def cli(*arguments):
         monkeypatch.setattr(sys, "argv", ["kgrl", *map(str, arguments)])

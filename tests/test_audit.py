@@ -19,6 +19,7 @@ import kgrl
 from cases import MODELS, brief
 from kgrl import UserError
 from kgrl.evidence import Answers
+from kgrl.evidence.sheets import to_csv
 from kgrl_plugins.datasets.world import FILE
 
 NASTY = {"Switzerland": "<script>alert(1)</script>", "Italy": "=SUM(1)", "France": "[red]\x1b[31m" + "Long_name" * 9}
@@ -129,6 +130,11 @@ def test_facts_of_given_splits_are_judged_and_are_not_missing(write, world):
     assert (found := set(map(fact, run.audit(missing=True, top=100)))) and not found & (
         splits["valid"] | splits["test"]
     )
+
+
+def test_no_cell_is_a_formula_and_numbers_stay_numbers():
+    cells = ["=1+1", " @a", "-2+3", "a\r=1", "-3.5", "+", "Zürich"]
+    assert next(csv.reader(io.StringIO(to_csv([["x", *cells]]))))[1:] == ["'=1+1", "' @a", "'-2+3", "a\n=1", *cells[4:]]
 
 
 def test_a_model_that_memorises_cannot_audit():

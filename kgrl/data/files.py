@@ -6,10 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from kgrl.data.building import Row, build_dataset, hold_out_facts
-from kgrl.data.dataset import Dataset, Split
+from kgrl.data.dataset import Dataset
 from kgrl.data.formats import RDF, SUFFIXES
 from kgrl.data.options import FileOptions
 from kgrl.data.rdf import LABEL, is_literal, read_rdf_labels
@@ -24,8 +22,8 @@ FACT: Columns = {
     "relation": ("predicate", "relationship", "property", "rel", "r", "p"),
     "tail": ("object", "target", "to", "t", "o"),
 }
-_TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes", "t", "y"), True)
-_TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no", "f", "n"), False)
+TRUTH = dict.fromkeys(("1", "1.0", "+1", "+", "true", "yes", "t", "y"), True)
+TRUTH |= dict.fromkeys(("0", "0.0", "-1", "-1.0", "-", "false", "no", "f", "n"), False)
 _MANY = 10  # relations
 SPLITS = {"train": ("train",), "valid": ("valid", "dev", "val", "validation"), "test": ("test",)}
 
@@ -66,30 +64,6 @@ def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str =
     return _facts_of(read_fact_table(path, columns, encoding), columns)
 
 
-def read_reviews(paths: Sequence[str | Path], data: Dataset, encoding: str = "auto") -> Split:
-    """The rows that have a label, as in exports that a person has gone through. A later file overrules an earlier."""
-    judged: dict[tuple[int, ...], bool] = {}
-    for path in paths:
-        table, own = read_fact_table(Path(path), None, encoding, gaps=True), dict[tuple[int, ...], bool]()
-        if "label" not in table.columns:
-            raise UserError(f"{path} needs a column called label, with true or false for each row that was reviewed.")
-        for row, (*fact, label) in enumerate(zip(*(table.columns[name] for name in (*FACT, "label")), strict=True)):
-            if not label:
-                continue
-            if (truth := _TRUTH.get(label.lower())) is None:
-                raise table.error(row, f"the label {label!r} is not 1, 0, true or false.")
-            try:
-                numbers = data.number(*fact)
-            except UserError as error:
-                if truth:
-                    raise table.error(row, str(error)) from None
-                continue  # a misspelt name that has been mended since
-            if own.setdefault(numbers, truth) != truth:
-                raise table.error(row, "this fact has the other label above.")
-        judged |= own
-    return Split(torch.tensor([*judged]).long().view(-1, 3), torch.tensor([*judged.values()]).bool())
-
-
 def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
     if table.guessed:
         _refuse_doubtful_columns(table)
@@ -101,9 +75,9 @@ def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
     labels = table.columns.get("label", ["true"] * len(table.lines))
     advice = header_advice(FACT) if table.guessed else "If that is not the label, end --columns with 'none'."
     for row, label in enumerate(labels):
-        if label.lower() not in _TRUTH:
+        if label.lower() not in TRUTH:
             raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {advice}")
-    truth = (_TRUTH[label.lower()] for label in labels)
+    truth = (TRUTH[label.lower()] for label in labels)
     return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
 
 
@@ -147,7 +121,7 @@ def split_file(folder: Path, stems: Sequence[str]) -> Path | None:
 def _refuse_unnamed_labels(table: Table) -> None:
     """Stop before false facts become true because their column has a name that we do not know."""
     for title, cells in table.others.items():
-        if {_TRUTH.get(cell.lower()) for cell in cells if cell} == {True, False}:
+        if {TRUTH.get(cell.lower()) for cell in cells if cell} == {True, False}:
             raise UserError(
                 f"{table.path}: does the column {title!r} say which facts are true? Pass --columns with the head, "
                 f"relation and tail columns, then {title!r} if it does or 'none' if it does not."

@@ -9,8 +9,8 @@ import torch
 
 from kgrl.data.building import hold_out_facts
 from kgrl.data.dataset import Dataset, Split, look_up
-from kgrl.data.files import read_reviews
 from kgrl.data.options import DatasetOptions
+from kgrl.data.reviews import read_reviews
 from kgrl.data.scope import Scope
 from kgrl.data.tables import read_table
 from kgrl.errors import UserError, unknown

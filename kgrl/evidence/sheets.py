@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kgrl.evidence.records import ASKED, Completion, Evidence, Fact, Record, Suspect, Unanswered, Verdict
@@ -22,11 +23,11 @@ def to_csv(rows: Iterable[Iterable[Any]]) -> str:
 
     def inert(cell: Any) -> Any:
         cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+        if not isinstance(cell, str):
+            return cell
+        return "'" * bool(_FORMULA.match(cell)) + cell.replace("\r", "\n")  # the writer would not quote a lone CR
 
-    csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_MINIMAL).writerows(
-        map(inert, r) for r in rows
-    )
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(inert, row) for row in rows)
     return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
 
 
@@ -60,17 +61,9 @@ def _rows(answer: Any) -> Iterator[dict[str, Any]]:
     elif isinstance(answer, Completion):
         end = "head" if answer.query.head == ASKED else "tail"
         for each in answer.answers:
-            row = (
-                _fact(answer.query)
-                | {end: each.answer}
-                | ({f"{end} name": each.label} if each.label != each.answer else {})
-            )
-            yield row | {
-                "probability": round(each.probability, 4),
-                **_reasons(each.evidence),
-                "note": answer.note,
-                "label": None,
-            }
+            filled: dict[str, Any] = {end: each.answer, f"{end}_label": each.label}
+            row = _fact(replace(answer.query, **filled)) | {"probability": round(each.probability, 4)}
+            yield row | _reasons(each.evidence) | {"note": answer.note, "label": None}
         if not answer.answers:
             yield _fact(answer.query) | {"note": answer.note}
     else:

@@ -11,10 +11,11 @@ import torch
 from kgrl.data.choice_files import read_asked_choices
 from kgrl.data.choices import MultipleChoice
 from kgrl.data.dataset import Dataset, look_up
-from kgrl.data.files import FACT, read_fact_table, read_reviews
+from kgrl.data.files import FACT, read_fact_table
 from kgrl.data.narrowing import find_candidates
 from kgrl.data.options import FileOptions
 from kgrl.data.question_files import read_question_texts
+from kgrl.data.reviews import read_reviews
 from kgrl.data.storing import load_tensors
 from kgrl.data.tables import Origin
 from kgrl.errors import UserError

@@ -1,5 +1,7 @@
 """Builds Lightning's Trainer and loggers from a configuration."""
 
+import atexit
+import gc
 import inspect
 import logging
 import os
@@ -87,10 +89,18 @@ def _cluster(options: TrainerOptions) -> ClusterEnvironment:
     """Lightning would take any process of a SLURM job for one of srun's ranks, and wait for the others."""
     if options.ranks == 1:
         return _Alone()
+    atexit.register(_leave_group)
     if by := launcher():
         return TorchElasticEnvironment() if by == "torchrun" else SLURMEnvironment(auto_requeue=False)
     die_with_first_rank()
     return LightningEnvironment()
+
+
+def _leave_group() -> None:
+    """Lightning does this for NCCL only. A thread of gloo's that outlives Python aborts the process."""
+    if torch.distributed.is_initialized() and torch.distributed.get_backend() == "gloo":
+        gc.collect()  # DDP holds on to the group
+        torch.distributed.destroy_process_group()
 
 
 class _Alone(LightningEnvironment):
