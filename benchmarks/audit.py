@@ -15,7 +15,6 @@ from torchmetrics.functional.classification import binary_auroc
 import kgrl
 from kgrl.data.negatives import Negatives
 from kgrl.graph.noise import key_of, permutation
-from kgrl.models.auditing import Auditor
 
 WRONG, LOST, TOP = 0.02, 0.05, 50
 
@@ -37,9 +36,9 @@ def main(name, model):
         doubted = {(each.head, each.relation, each.tail): each.likelier for each in run.audit(top=TOP)}
         seconds, gaps = time.perf_counter() - start, run.audit(missing=True, top=TOP)
     facts = run.data.answer_graph.facts
-    auditor = Auditor(run.model, [], run.data.train.select(torch.arange(0)))
     area = binary_auroc(
-        (-auditor.score(facts)).sigmoid(), torch.tensor([each in wrong for each in named(facts, run.data)])
+        (-run.model.score_many(facts, run.data.answer_graph)).sigmoid(),
+        torch.tensor([each in wrong for each in named(facts, run.data)]),
     )
     mended = [(*fact[:2], other.answer) == wrong.get(fact) for fact, other in doubted.items() if other]
     found = sum((each.head, each.relation, each.tail) in known for each in gaps)

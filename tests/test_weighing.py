@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from kgrl.graph.paths import Trie
+from kgrl.graph.paths import Trie, fans_of
 from kgrl.models.attnpath.examples import Lessons, make_examples
 from kgrl.models.attnpath.matching import Rules, score_pairs
-from kgrl.models.attnpath.rulebook import fans_of, pairs_of
+from kgrl.models.attnpath.rulebook import pairs_of
 from kgrl.models.attnpath.weighing import add_gradient
 
 BORDERS, CONTINENT, LANGUAGE, BACK = 0, 3, 5, 6

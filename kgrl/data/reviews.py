@@ -17,7 +17,7 @@ def read_reviews(paths: Sequence[str | Path], data: Dataset, encoding: str = "au
         table, own = read_fact_table(Path(path), None, encoding, gaps=True), dict[tuple[int, ...], bool]()
         if "label" not in table.columns:
             raise UserError(f"{path} needs a column called label, with true or false for each row that was reviewed.")
-        for row, (*fact, label) in enumerate(zip(*(table.columns[name] for name in (*FACT, "label")), strict=True)):
+        for row, (*fact, label) in enumerate(table.rows(*FACT, "label")):
             if not label:
                 continue
             if (truth := TRUTH.get(label.lower())) is None:

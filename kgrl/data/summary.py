@@ -18,7 +18,7 @@ def summarise(data: Dataset) -> dict[str, Any]:
     """Counts of true facts, entities and relations; the splits; and the degrees of the training graph."""
     true = torch.cat([split.true for split in data.splits.values()]).unique(dim=0)
     per_relation = zip(data.relations.ids, true[:, 1].bincount(minlength=len(data.relations)).tolist(), strict=True)
-    rows = {row for table in data.tables for row in zip(*map(table.columns.__getitem__, FACT), strict=True)}
+    rows = {row for table in data.tables for row in table.rows(*FACT)}
     degrees = data.graph.degrees
     return {
         "facts": len(true),

@@ -34,6 +34,9 @@ class Table:
     def error(self, row: int, problem: str) -> UserError:
         return error_at(self.path, self.lines[row], problem)
 
+    def rows(self, *names: str) -> Iterator[tuple[str, ...]]:
+        return zip(*(self.columns[name] for name in names), strict=True)
+
     def origins(self) -> list["Origin"]:
         carried = self.others | {name: cells for name, cells in self.columns.items() if name in ("label", "answers")}
         return [Origin(line, {key: cells[n] for key, cells in carried.items()}) for n, line in enumerate(self.lines)]

@@ -1,6 +1,7 @@
 """Follows many sequences of relations from one entity at once. This is irregular work, so it is Numba, on the CPU."""
 
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -36,6 +37,16 @@ class Fans(NamedTuple):
         inverse = graph.inverse(torch.arange(graph.stay, device="cpu"))
         columns = graph.fan_ptr, graph.relation[graph.fans[:-1]], graph.fans, graph.target[:-1], back, inverse
         return cls._make([*(column.int().numpy() for column in columns), graph.closed.numpy()])
+
+
+_FANS: WeakKeyDictionary[Graph, Fans] = WeakKeyDictionary()
+
+
+def fans_of(graph: Graph) -> Fans:
+    """Made once for each graph."""
+    if graph not in _FANS:
+        _FANS[graph] = Fans.of(graph)
+    return _FANS[graph]
 
 
 class Trie(NamedTuple):

@@ -20,7 +20,7 @@ from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuesti
 from kgrl.metrics.answers import score_answers
 from kgrl.metrics.rows import Rows
 from kgrl.models.base import Model
-from kgrl.models.chunks import map_cores
+from kgrl.models.chunks import evaluating, map_cores
 from kgrl.options import Options
 
 _MENTIONS = 32  # of one question, longest first
@@ -83,13 +83,10 @@ class QuestionAnswerer(Model):
 
     def ask(self, queries: Sequence[str]) -> list[Reply | UnansweredQuestion]:
         """Answer each question. A name in square brackets is taken for its topic entity."""
-        training, batches = self.training, [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
-        try:
-            self.eval()
+        batches = [queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH)]
+        with evaluating(self):
             replies = map_cores(self._reply, batches) if self.device.type == "cpu" else map(self._reply, batches)
             return [reply for batch in replies for reply in batch]
-        finally:
-            self.train(training)
 
     def validation_step(self, rows: Tensor, batch_idx: int) -> None:
         self._score(self.questions.valid, rows)

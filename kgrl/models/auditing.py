@@ -7,10 +7,9 @@ from kgrl.data.dataset import Split
 from kgrl.errors import UserError
 from kgrl.evidence import Verdict
 from kgrl.models.checking import FactChecker
-from kgrl.models.chunks import map_cores, progress
+from kgrl.models.chunks import map_cores
 from kgrl.models.proposing import Proposer
 
-_SCORED = 4096  # facts at a time
 _PROPOSED = 2, 50  # for each fact that is wanted, and at least
 _CLEAR = 3  # a likelier value has this many times the odds of the next
 
@@ -27,13 +26,13 @@ class Auditor:
             graph = graph.with_facts(torch.cat([kept, reviews.true]))
         self.graph, self.proposer = graph, Proposer(graph)
 
-    def doubts(self, top: int | None) -> list[tuple[Verdict, Verdict | None]]:
+    def doubts(self, top: int) -> list[tuple[Verdict, Verdict | None]]:
         """Facts, least likely first, each judged without itself. Also a likelier value for it, if one is found."""
         if not self.model.hides_facts:
             raise UserError("This model has memorised its facts, so it cannot doubt them. Fit with --model attnpath.")
         facts = self.stated.facts
         facts = facts[torch.isin(facts[:, 1], torch.tensor(self.relations)) & ~self.settled.contains(facts)]
-        facts = facts[self.score(facts).argsort(stable=True)[:top]]
+        facts = facts[self.model.score_many(facts, self.graph).argsort(stable=True)[:top]]
         verdicts = self.model.check(facts, self.graph) if len(facts) else []
         return [
             (each, None if each.verdict else self._likelier(fact)) for fact, each in zip(facts, verdicts, strict=True)
@@ -51,7 +50,7 @@ class Auditor:
 
         facts, confidence = map(torch.cat, zip(*map_cores(propose, self.relations), strict=True))
         facts = facts[confidence.argsort(descending=True, stable=True)[:limit]]
-        facts = facts[self.score(facts).argsort(descending=True, stable=True)[:top]]
+        facts = facts[self.model.score_many(facts, self.graph).argsort(descending=True, stable=True)[:top]]
         return [each for each in (self.model.check(facts, self.graph) if len(facts) else []) if each.verdict]
 
     def _likelier(self, fact: Tensor) -> Verdict | None:
@@ -63,10 +62,3 @@ class Auditor:
         ranked = sorted(self.model.check(others, graph) if len(others) else [], key=lambda each: -each.probability)
         odds = [each.probability / (1 - each.probability + 1e-12) for each in ranked] + [0]
         return ranked[0] if ranked and ranked[0].verdict and odds[0] > _CLEAR * odds[1] else None
-
-    @torch.no_grad()
-    def score(self, facts: Tensor) -> Tensor:
-        order, device = facts[:, 1].argsort(stable=True), self.model.device  # facts of one relation share work
-        chunks = progress("Judging", facts[order].split(_SCORED) if len(facts) else ())
-        scores = [self.model.score(some.to(device), self.graph.to(device)).cpu() for some in chunks]
-        return torch.cat([torch.zeros(0), *scores])[order.argsort()]

@@ -15,8 +15,10 @@ from kgrl.metrics.ranking import mean_average_precision
 from kgrl.metrics.rows import Rows
 from kgrl.metrics.verdicts import best_threshold, verdict_metrics
 from kgrl.models.base import Model
+from kgrl.models.chunks import progress
 from kgrl.options import Options
 
+_SCORED = 4096  # facts at a time
 _SURE = 1e4  # log-odds
 _NEW_TAIL = 10  # with a tenth of the facts held out, the odds of a tail that was seen ten times
 
@@ -57,6 +59,14 @@ class FactChecker(Model):
     def score_twice(self, facts: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and those that `fact_map` ranks, for a protocol that scores a fact in another way there."""
         return (scores := self.score(facts, self.graph)), scores
+
+    @torch.no_grad()
+    def score_many(self, facts: Tensor, graph: Graph) -> Tensor:
+        """As `score`, for any number of facts that are on the CPU, and in their order."""
+        order, graph = facts[:, 1].argsort(stable=True), graph.to(self.device)  # facts of one relation share work
+        chunks = progress("Judging", facts[order].split(_SCORED) if len(facts) else ())
+        scores = [self.score(some.to(self.device), graph).cpu() for some in chunks]
+        return torch.cat([torch.zeros(0), *scores])[order.argsort()]
 
     def score_controls(self, facts: Tensor) -> list[Tensor]:
         return [prior(self.data.graph.to(facts.device), facts)]

@@ -17,6 +17,7 @@ from kgrl.graph.segments import log_sums
 from kgrl.metrics.answers import score_choices
 from kgrl.metrics.rows import Rows
 from kgrl.models.base import Model
+from kgrl.models.chunks import evaluating
 from kgrl.options import Options
 
 _BATCH = 256
@@ -70,12 +71,9 @@ class Chooser(Model):
     @torch.no_grad()
     def choose(self, questions: Sequence[MultipleChoice]) -> list[Decision | UnansweredQuestion]:
         """Rate the choices of each question. One with a `problem` does not stop the others."""
-        sound, training = [question for question in questions if not question.problem()], self.training
-        try:
-            self.eval()
+        sound = [question for question in questions if not question.problem()]
+        with evaluating(self):
             made = iter([each for n in range(0, len(sound), _BATCH) for each in self._decide(sound[n : n + _BATCH])])
-        finally:
-            self.train(training)
         return [
             UnansweredQuestion(each.text, problem.capitalize()) if (problem := each.problem()) else next(made)
             for each in questions

@@ -1,11 +1,12 @@
 """Inference on many rows, a chunk at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from kgrl.launch import is_first_rank
@@ -43,3 +44,14 @@ def map_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
 def progress(title: str, items: Sequence[Item]) -> "tqdm[Item]":
     """A bar on a terminal, for work that turns out to be slow."""
     return tqdm(items, title, delay=1, leave=False, dynamic_ncols=True, disable=None if is_first_rank() else True)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """With dropout off, and then back in the mode that it had."""
+    training = module.training
+    try:
+        module.eval()
+        yield
+    finally:
+        module.train(training)

@@ -9,7 +9,7 @@ from torch import Tensor
 from kgrl.graph import Graph
 from kgrl.graph.joining import MAX_HOPS, Links
 from kgrl.graph.noise import permutation
-from kgrl.graph.paths import Array, Fans, Start, Trie, follow, kernel, new_reach
+from kgrl.graph.paths import Array, Fans, Start, Trie, fans_of, follow, kernel, new_reach
 from kgrl.graph.segments import ranks
 
 SINGLE_VALUED = 0.9  # the share of a relation's heads that have just one tail
@@ -33,14 +33,15 @@ class Proposer:
 
     def heads(self, relation: int) -> Tensor:
         """The entities that may lack a fact of this relation, and from which a sequence can start."""
-        edges = self.graph.triples(self.graph.fans[:-1])
+        edges = self._exits
         heads = edges[torch.isin(edges[:, 1], self.sequences(relation)[0][:, 0]), 0].unique()
         return heads[~torch.isin(heads, edges[edges[:, 1] == relation, 0])] if self.single_valued(relation) else heads
 
     def propose(self, relation: int, heads: Tensor, graph: Graph | None = None) -> tuple[Tensor, Tensor]:
         """Facts that the graph lacks, the best few for each head, and the confidence in each."""
         (sequences, confidence), entities = self.sequences(relation), self.graph.num_entities
-        fans, trie, graph = Fans.of(graph) if graph else self._fans, Trie.of(sequences), graph or self.graph
+        graph = graph or self.graph
+        fans, trie = fans_of(graph), Trie.of(sequences)
         found = [(self.facts[:0], confidence[:0])]
         for some in heads.split(_HEADS) if len(sequences) else ():
             head, sequence, tail = torch.from_numpy(_reached(fans, trie, some.numpy())).T
@@ -66,7 +67,7 @@ class Proposer:
             sequences = sequences[support.argsort(descending=True, stable=True)[:_TRIED]]
             heads = true[:, 0].unique()
             heads = heads[permutation(len(heads), 0)[:_HEADS]].numpy()
-            head, sequence, tail = torch.from_numpy(_reached(self._fans, Trie.of(sequences), heads)).T
+            head, sequence, tail = torch.from_numpy(_reached(fans_of(self.graph), Trie.of(sequences), heads)).T
             right = self.graph.contains(torch.stack([head, torch.full_like(head, relation), tail], 1))
             hits, guesses = (each.bincount(minlength=len(sequences)) for each in (sequence[right], sequence))
             confidence, order = (hits / (guesses + _DOUBT)).sort(descending=True, stable=True)
@@ -75,8 +76,9 @@ class Proposer:
         return self._sequences[relation]
 
     @cached_property
-    def _fans(self) -> Fans:
-        return Fans.of(self.graph)
+    def _exits(self) -> Tensor:
+        """The first edge of each fan."""
+        return self.graph.triples(self.graph.fans[:-1])
 
     @cached_property
     def _links(self) -> Links:

@@ -24,10 +24,10 @@ def audit(
 ) -> Answers[Verdict]:
     names = model.data.relations
     numbers = [look_up(names, name) for name in ([relations] if isinstance(relations, str) else relations)]
-    numbers = sorted(set(numbers)) or model.learnt(torch.arange(len(names))).nonzero()[:, 0].tolist()
+    asked, learnt = model.data.scope.covers(every := torch.arange(len(names))), model.learnt(every)
+    numbers = sorted(set(numbers)) or every[learnt].tolist()
     for relation in numbers:
         model.refuse_unless_learnt(relation)
-    asked, learnt = model.data.scope.covers(every := torch.arange(len(names))), model.learnt(every)
     if not (relations or model.data.tasks) and (rare := [names.label(n) for n in every[asked & ~learnt].tolist()]):
         log.warning("These relations have too few facts to be judged. Is any misspelt? %s", ", ".join(map(repr, rare)))
     auditor = Auditor(model, numbers, reviews)
@@ -49,7 +49,7 @@ def _places(run: Path, facts: set[tuple[str, ...]]) -> dict[tuple[str, ...], tup
     places: dict[tuple[str, ...], tuple[str, Origin]] = {}
     try:
         for table in saved_tables(run / "data"):
-            for row, fact in enumerate(zip(*map(table.columns.__getitem__, FACT), strict=True)):
+            for row, fact in enumerate(table.rows(*FACT)):
                 if fact in facts:
                     cells = {title: column[row] for title, column in table.others.items()}
                     places.setdefault(fact, (table.path.name, Origin(table.lines[row], cells)))

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from kgrl.data.choices import has_answers
 from kgrl.errors import UserError
 from kgrl.evidence.drawing import Chart
 from kgrl.evidence.pages import write_page
@@ -76,8 +75,7 @@ def _try_facts(model: FactChecker, split: str) -> Trial:
     data, graph = model.data, model.graph.to(model.device)
     rows = data.splits[split].select(model.learnt(data.splits[split].facts[:, 1]))
     facts, labels = rows.select(permutation(len(rows.facts), 0)[:_ROWS])
-    order = facts[:, 1].argsort(stable=True)
-    odds = (model.score(facts[order].to(model.device), graph) - model.thresholds[0]).cpu()[order.argsort()]
+    odds = model.score_many(facts, graph) - model.thresholds[0].cpu()
     right, ease = (odds > 0) == labels, Difficulty.of(data.graph).factor
     groups = [["relation", "rows", "accuracy", "ease"]]
     for relation in sorted(facts[:, 1].unique().tolist(), key=lambda each: -int((facts[:, 1] == each).sum())):
@@ -93,7 +91,7 @@ def _try_facts(model: FactChecker, split: str) -> Trial:
 def _try_questions(run: "Run", split: str) -> Trial:
     model, names = run.model, run.data.entities
     if isinstance(model, Chooser):
-        listed = getattr(model.choices, split if has_answers(model.choices.test) else "valid")
+        listed = getattr(model.choices, split)
         asked = [listed[row] for row in permutation(len(listed), 0)[:_ROWS].tolist()]
         replies, truths = (
             run.ask_many(asked),

@@ -273,7 +273,7 @@ def _read_rows(
     path: str | Path, columns: Sequence[str] | None, encoding: str
 ) -> tuple[Iterable[Sequence[str]], list[Origin]]:
     table = read_fact_table(Path(path), FileOptions.parse({"columns": columns}).columns, encoding, gaps=True)
-    return zip(*map(table.columns.__getitem__, FACT), strict=True), table.origins()
+    return table.rows(*FACT), table.origins()
 
 
 def _check_top(top: int | None) -> None:

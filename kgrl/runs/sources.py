@@ -33,15 +33,17 @@ def load_data(data: str | Path | Any = "world", **options: Any) -> "Dataset":
     chosen = source.options.parse(options, "data")
     if not isinstance(dataset := source.load()(chosen), Dataset):
         raise UserError(f"The dataset {name!r} gave a {type(dataset).__name__}. Pass its rows to `build_dataset`.")
-    if isinstance(chosen, DatasetOptions) and chosen.names:
+    if not isinstance(chosen, DatasetOptions):
+        return dataset
+    if chosen.names:
         from kgrl.data.files import with_names
 
         dataset = with_names(dataset, Path(chosen.names), chosen.encoding)
-    if isinstance(chosen, DatasetOptions) and chosen.narrows:
+    if chosen.narrows:
         from kgrl.data.narrowing import narrow
 
         dataset = narrow(dataset, chosen)
-    if isinstance(chosen, DatasetOptions) and chosen.questions is not None:
+    if chosen.questions is not None:
         from kgrl.data.choice_files import holds_choices, read_choices
         from kgrl.data.question_files import read_questions
 

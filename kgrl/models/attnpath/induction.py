@@ -9,12 +9,12 @@ from torch import Tensor
 from kgrl.data.hiding import Hide
 from kgrl.graph import Graph
 from kgrl.graph.noise import permutation
-from kgrl.graph.paths import Trie
+from kgrl.graph.paths import Trie, fans_of
 from kgrl.models.attnpath.examples import Lessons, make_examples
 from kgrl.models.attnpath.found import Tally, reverse
 from kgrl.models.attnpath.matching import CHANNELS, Rules
 from kgrl.models.attnpath.options import AttnPathOptions
-from kgrl.models.attnpath.rulebook import Chapter, fans_of, pairs_of
+from kgrl.models.attnpath.rulebook import Chapter, pairs_of
 from kgrl.models.attnpath.weighing import Layout, fit_logistic, fit_ranking, review
 from kgrl.models.calibration import calibrate
 

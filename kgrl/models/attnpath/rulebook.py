@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from kgrl.data.hiding import Hide, hidden_with
 from kgrl.graph import Graph
-from kgrl.graph.paths import Fans, Start, Trie
+from kgrl.graph.paths import Start, Trie, fans_of
 from kgrl.models.attnpath.found import reverse
 from kgrl.models.attnpath.matching import Pairs, Rules, find_path, score_all, score_pairs
 
@@ -109,15 +108,6 @@ class Rulebook(nn.Module):
             self._tries[asked] = Trie.of(self._paths(graph, asked))
         backward, relation = divmod(asked, graph.num_relations)
         return Rules(fans_of(graph), self._tries[asked], self.loops, self.chapters[relation].weights[backward].numpy())
-
-
-_FANS: WeakKeyDictionary[Graph, Fans] = WeakKeyDictionary()
-
-
-def fans_of(graph: Graph) -> Fans:
-    if graph not in _FANS:
-        _FANS[graph] = Fans.of(graph)
-    return _FANS[graph]
 
 
 def pairs_of(graph: Graph, triples: Tensor, hide: Hide | None) -> Pairs:

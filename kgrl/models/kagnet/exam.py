@@ -10,7 +10,7 @@ from kgrl.data.choices import MultipleChoice
 from kgrl.extend.encoders import TextEncoder, trim
 from kgrl.graph import Segments
 from kgrl.graph.segments import ptr_of
-from kgrl.models.chunks import progress
+from kgrl.models.chunks import evaluating, progress
 from kgrl.models.kagnet.schemas import Schemas
 from kgrl.ranks import share_out
 
@@ -32,7 +32,6 @@ class Exam:
         self.text = torch.tensor([numbers.setdefault(t, len(numbers)) for each in listed for t in each], device=device)
         self.text_ptr = ptr_of(torch.tensor(list(map(len, listed)), device=device))
         self.tokens = encoder.tokenise(list(numbers)).to(device)
-        self.choice_ptr = ptr_of(torch.tensor([len(each.choices) for each in questions], device=device))
         self.right = torch.tensor([right for each in questions for right in each.right], device=device)
         self.vectors: Tensor | None = None
         """Of every text, once the encoder is frozen."""
@@ -53,12 +52,11 @@ class Exam:
 
     @torch.no_grad()
     def _encode_all(self, together: bool) -> Tensor:
-        order, training = trim(self.tokens)[1].sum(1).argsort(stable=True), self.encoder.training
+        order = trim(self.tokens)[1].sum(1).argsort(stable=True)
 
         def encode(chunks: list[Tensor]) -> list[Tensor]:
             return [self.encoder.sentence_vectors(self.tokens[c]).float().cpu() for c in progress("Encoding", chunks)]
 
-        self.encoder.eval()
-        vectors = share_out(encode, [*order.split(_TEXTS)]) if together else encode([*order.split(_TEXTS)])
-        self.encoder.train(training)
+        with evaluating(self.encoder):
+            vectors = share_out(encode, [*order.split(_TEXTS)]) if together else encode([*order.split(_TEXTS)])
         return torch.cat(vectors).to(self.device)[order.argsort()]

@@ -47,9 +47,9 @@ class Grounder:
         """The edges that paths may use, with their scores."""
         graph, options = self.graph, self.options
         entities, relations = avoided(self.data, options.avoid)
-        triples = graph.triples(torch.arange(graph.num_edges))
-        usable = (triples[:, 1] < graph.num_relations) & (triples[:, 0] != triples[:, 2])
-        facts = triples[usable & ~torch.isin(triples[:, ::2], entities).any(1) & ~torch.isin(triples[:, 1], relations)]
+        facts = graph.facts
+        barred = torch.isin(facts[:, ::2], entities).any(1) | torch.isin(facts[:, 1], relations)
+        facts = facts[~barred & (facts[:, 0] != facts[:, 2])]
         scores = _score(self.encoder, facts) / graph.degrees[facts[:, ::2]].prod(1) ** options.hub_penalty
         if not options.parallel:
             ends = facts[:, ::2].sort(1).values

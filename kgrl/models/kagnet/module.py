@@ -61,7 +61,7 @@ class KagNet(Chooser):
     def training_step(self, batch: QuestionBatch, batch_idx: int) -> Tensor:
         """The encoder learns from its own score alone. So it is just what it would be with no graph."""
         exam = self.exam(self.choices.train)
-        questions, choices = Segments.spanning(exam.choice_ptr, batch.rows)
+        questions, choices = Segments.spanning(exam.schemas.choice_ptr, batch.rows)
         right, schemas = exam.right[choices], exam.schemas.select(batch.rows)
         vectors, texts = exam.encode(batch.rows, frozen=not self._tuning, together=True)
 

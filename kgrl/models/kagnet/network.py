@@ -99,9 +99,9 @@ class Network(nn.Module):
 
     def _read_paths(self, c: Tensor, nodes: Tensor, relations: Tensor) -> Tensor:
         """The LSTM's last state each way, over steps of [head; relation; tail]. A repeated path is read once."""
-        _, which = key_of(torch.cat([nodes, relations], 1)).unique(return_inverse=True)
+        keys, which = key_of(torch.cat([nodes, relations], 1)).unique(return_inverse=True)
         places = torch.arange(len(which), device=which.device)
-        first = which.new_full((len(which.bincount()),), len(which)).scatter_reduce_(0, which, places, "amin")
+        first = which.new_full(keys.shape, len(which)).scatter_reduce_(0, which, places, "amin")
         lengths, order = (relations[first] >= 0).sum(1).sort(stable=True)
         vectors = [c.new_zeros(0, 2 * self.options.path_width)]
         for hops, paths in enumerate(first[order].split(lengths.bincount(minlength=1).tolist())):

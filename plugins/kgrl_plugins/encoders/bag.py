@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from kgrl.data.dataset import Dataset
 from kgrl.data.words import WORD
 from kgrl.extend.encoders import Encoded, TextEncoder, trim
+from kgrl.graph.segments import ptr_of
 from kgrl_plugins.encoders import BagOptions
 from kgrl_plugins.encoders.vocabulary import UNKNOWN, number_words, pad, training_texts
 
@@ -33,5 +34,5 @@ class Bag(TextEncoder):
 
     def sentence_vectors(self, tokens: Tensor) -> Tensor:
         known = tokens > UNKNOWN
-        offsets = F.pad(known.sum(1).cumsum(0), (1, 0))
+        offsets = ptr_of(known.sum(1))
         return F.embedding_bag(tokens[known].long(), self.vectors, offsets, mode="sum", include_last_offset=True)
