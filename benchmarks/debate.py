@@ -45,7 +45,7 @@ def main(source, accelerator="cpu"):
     config = run.config if run else configure(source)
     data = run.data if run else kgrl.load_data(config.data.name, **config.data.options)
     torch.manual_seed(0)
-    model = Debate(data, config.model.options | {"block": BLOCK, "switch": None})
+    model = Debate(data, config.model.options | {"block": BLOCK, "judge_blocks": 1, "switch": None})
     if run:
         model.load_state_dict(run.model.state_dict())
 

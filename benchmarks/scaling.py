@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 WORK = {  # a recipe or none, settings, and the batches that are timed
-    "debate": (None, {"model": "debate", "data": "r2d2-wn18rr", "model.block": 10}, 160),
+    "debate": (None, {"model": "debate", "data": "r2d2-wn18rr"}, 160),
     "attnpath": ("attnpath-wn18rr", {"model.encoder.epochs": 1}, 40),
     "vrn": ("vrn-metaqa", {}, 100),
     "kagnet": ("kagnet-commonsenseqa", {}, 20),

@@ -39,10 +39,10 @@ CASES = {
         {"encoder": "transd"},
     ),
     "debate": Case(
-        400,
+        150,
         "roc_auc",
-        0.08,
-        {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "test_rollouts": 4},
+        0.15,
+        {"block": 6, "switch": 36, "width": 8, "baseline": "running_mean", "judge_blocks": 1},
         {"block": 1},
     ),
     "kagnet": Case(

@@ -1,4 +1,4 @@
-"""The debate as its equations state it: one fact, one rollout and one step at a time."""
+"""The debate of walks as its equations state it: one fact, one rollout and one step at a time."""
 
 import torch
 
@@ -22,10 +22,8 @@ class LiteralDebate:
         edges = [(r, t) for h, r, t in facts if h == node] + [(r + self.relations, h) for h, r, t in facts if t == node]
         return [(self.stay, node), *sorted(edges)]
 
-    def token(self, entity, s, o):
-        if entity == s:
-            return self.entities
-        return self.entities + 1 if self.rules.mark_tail and entity == o else entity
+    def token(self, entity, s):
+        return self.entities if entity == s else entity
 
     def debate(self, fact, hidden, noise):
         """The walk of each turn, and the log-probability and entropy of each of its steps."""
@@ -33,18 +31,18 @@ class LiteralDebate:
         state = [(torch.zeros(2 * self.rules.width),) * 2] * 2
         last, walks, log_probs, entropies = self.start, [], [], []
         for turn in range(2 * self.rules.rounds):
-            agent, node, walk = (self.model.pro, self.model.con)[turn % 2], s, []
+            agent, node, walk = (self.model.game.pro, self.model.game.con)[turn % 2], s, []
             E, R = agent.entities, agent.relations
             for hop in range(self.rules.hops):
                 h, c = state[turn % 2]
-                x = torch.cat([R[last], E[self.token(node, s, o)], h, E[s], R[p], E[o]])
+                x = torch.cat([R[last], E[self.token(node, s)], h, E[s], R[p], E[o]])
                 i, g, f, out = (agent.gates.weight @ x + agent.gates.bias).chunk(4)
                 c = (f + agent.peepholes[1] * c).sigmoid() * c + (i + agent.peepholes[0] * c).sigmoid() * g.tanh()
                 h = (out + agent.peepholes[2] * c).sigmoid() * c.tanh()
                 state[turn % 2] = h, c
 
                 actions = self.actions(node, hidden)
-                A = torch.stack([torch.cat([R[r], E[self.token(e, s, o)]]) for r, e in actions])
+                A = torch.stack([torch.cat([R[r], E[self.token(e, s)]]) for r, e in actions])
                 pi = (A @ dense_layers(agent.head, h)).softmax(0)
                 choice = int((pi.cumsum(0) <= noise[turn, hop]).sum())
                 last, node = actions[choice]
@@ -56,11 +54,11 @@ class LiteralDebate:
 
     def judge(self, fact, walks):
         """The verdict's log-odds, and each argument's own."""
-        (s, p, o), judge = fact, self.model.judge
+        (s, p, o), judge = fact, self.model.game.judge
         E, R = judge.entities, judge.relations
         y = []
         for walk in walks:
-            argument = [vector for r, e in walk for vector in (R[r], E[self.token(e, s, o)])]
+            argument = [vector for r, e in walk for vector in (R[r], E[self.token(e, s)])]
             y.append(dense_layers(judge.reader, torch.cat([*argument, R[p], E[o]])))
         pooled = sum(y) / (len(y) if self.rules.pooling == "mean" else 1)
         return dense_layers(judge.head, pooled)[0], [dense_layers(judge.head, y_n)[0] for y_n in y]

@@ -55,7 +55,7 @@ def test_json_has_one_object_for_each_row(cli, trained, write):
     assert (first["head"], first["known"], last["known"], last["verdict"]) == ("Peru", False, True, True)
     assert "Unknown entity 'Narnia'" in unknown["error"]
     assert short == {"head": "Peru", "relation": "borders", "tail": "", "error": "The tail is missing."}
-    assert last["evidence"][0].keys() == {"side", "weight", "path", "rule"}
+    assert last["evidence"][0].keys() == {"side", "weight", "path", "rule", "note"}
     assert last["evidence"][0]["path"][0].keys() >= {"head", "relation", "tail", "forward"}
     assert "Unknown entity 'Narnia'" in cli("check", trained.path, "--file", asked).out
 

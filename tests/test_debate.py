@@ -1,85 +1,31 @@
+import json
+import math
 import random
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from lightning.pytorch import Callback, Trainer
 
+import kgrl
+from debating import PAPER, opinionated, train, training_batch
 from kgrl.data.building import build_dataset
 from kgrl.data.dataset import Split
-from kgrl.data.module import FactBatch, FactDataModule
+from kgrl.data.module import FactDataModule
 from kgrl.graph import Graph
-from kgrl.graph.noise import fold, uniform
-from kgrl.models.debate.agents import RandomWalker
-from kgrl.models.debate.game import play
+from kgrl.graph.trees import JOINS, STAYS
+from kgrl.metrics.verdicts import calibration_error
+from kgrl.models.calibration import Scale
 from kgrl.models.debate.module import Debate
-from kgrl.runs.request import configure
-from literal_debate import LiteralDebate
 
-PAPER = configure("debate-r2d2-wn18rr-paper").model.options
+each_game = pytest.mark.parametrize("game", ["routes", "walks"])
 
 
-def train(model, batches, *callbacks):
-    trainer = Trainer(
-        accelerator="cpu",
-        max_steps=batches,
-        limit_val_batches=0,
-        callbacks=list(callbacks),
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-    )
-    trainer.fit(model, FactDataModule(model.data))
-
-
-def opinionated(data, options):
-    """An untrained model whose policies are far from uniform, so that a mistake in them shows."""
-    model = Debate(data, options)
-    for name, parameter in model.named_parameters():
-        torch.nn.init.normal_(parameter, std=0.7 if name.endswith(("entities", "relations")) else 0.25)
-    model.on_fit_start()
-    return model
-
-
-def training_batch(data, size):
-    return FactBatch(*data.train.select(torch.randperm(len(data.train.facts))[:size]), torch.arange(size))
-
-
-@pytest.mark.parametrize(
-    "options",
-    [PAPER | {"pooling": "sum", "returns": "debate", "rewards": {"judge": 1}}, {"pooling": "mean", "hide": "fact"}],
-    ids=["paper", "default"],
-)
-def test_walks_losses_and_gradients_match_the_equations(world, options):
-    model = opinionated(world, options | {"width": 6, "baseline": "running_mean"})
-    rules, rollouts = model.options, 6
-    baseline = model.baseline.mean.normal_().clone()
-    facts = torch.cat([training_batch(world, 4).facts, world.valid.facts[-2:]])
-    labels, keys = torch.arange(6) < 4, torch.arange(6)
-
-    environment = model.environment(model.graph, facts[:, None])
-    arguments, decisions = play([model.pro, model.con], environment, facts, keys, rollouts, rules)
-    fast = model.judge_losses(facts, labels, arguments), model.agent_losses(facts, arguments, decisions)
-
-    literal, noise = LiteralDebate(model), uniform(fold(keys, 0), rollouts, 2 * rules.rounds, rules.hops)
-    debates = [
-        literal.losses(fact, label, {tuple(fact)}, noise[query, rollout], baseline)
-        for query, (fact, label) in enumerate(zip(facts.tolist(), labels, strict=True))
-        for rollout in range(rollouts)
-    ]
-    walks, *slow = zip(*debates, strict=True)
-    assert torch.stack(arguments, -1).flatten(0, 1).tolist() == list(walks)
-    sides = list(model.judge.parameters()), [*model.pro.parameters(), *model.con.parameters()]
-    for ours, theirs, parameters in zip(fast, slow, sides, strict=True):
-        theirs = torch.stack(theirs).view(6, rollouts).mean(1)
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-        gradients = [torch.autograd.grad(loss.sum(), parameters) for loss in (ours, theirs)]
-        assert all(gradient.any() and not gradient.is_sparse for gradient in gradients[0])
-        torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
-
-
-def test_the_sides_take_turns_and_the_frozen_one_does_not_move(world):
+@each_game
+def test_the_sides_take_turns_and_the_frozen_one_does_not_move(world, game):
     moved = []
 
     class Watch(Callback):
@@ -88,72 +34,17 @@ def test_the_sides_take_turns_and_the_frozen_one_does_not_move(world):
 
         def on_train_batch_end(self, trainer, model, *_):
             changed = (name for name, now in model.named_parameters() if not torch.equal(now, self.before[name]))
-            moved.append((model.phase, {name.split(".")[0] for name in changed}))
+            moved.append((model.phase, {name.split(".")[1] for name in changed}))
 
-    train(Debate(world, {"block": 2, "switch": 7}), 12, Watch())
+    train(Debate(world, {"game": game, "block": 2, "judge_blocks": 2, "switch": 9}), 12, Watch())
     judge, agents = {"judge"}, {"pro", "con"}
-    expected = [("warm-up", judge)] * 2 + [("agents", agents)] * 2 + [("judge", judge)] * 2 + [("agents", agents)]
-    assert moved == expected + [("switched", judge)] * 5
+    expected = [("warm-up", judge)] * 2 + [("agents", agents)] * 2 + [("judge", judge)] * 4 + [("agents", agents)]
+    assert moved == expected + [("switched", judge)] * 3
 
 
-def test_false_facts_swap_the_head_until_the_switch_and_the_tail_after_it(world):
-    model, kept = Debate(world, {"block": 1, "switch": 2, "swap": "head"}), []
-    add_negatives = model.add_negatives
-
-    def watch(batch, swap):
-        result = add_negatives(batch, swap)
-        true, false = result[0].facts.chunk(2)
-        kept.append((true == false).all(0).tolist())
-        return result
-
-    model.add_negatives = watch
-    train(model, 3)
-    assert kept == [[False, True, True]] * 2 + [[True, True, False]]
-
-
-@pytest.mark.parametrize("hide", ["fact", "mirror", "pair"])
-def test_no_training_walk_uses_the_asked_fact_in_either_direction(world, hide):
-    model = opinionated(world, {"hide": hide, "hops": 3})
-    batch, _, environment = model.add_negatives(training_batch(world, 300), "tail")
-    arguments, _ = play([RandomWalker()] * 2, environment, batch.facts, batch.keys, 50, model.options)
-
-    asked = batch.facts[:, None, None, None]
-    sources = torch.cat([asked[..., 0].expand_as(arguments.entities)[..., :1], arguments.entities[..., :-1]], -1)
-    steps, moving = torch.stack([sources, *arguments], -1), arguments.relations != model.graph.stay
-    assert model.graph.contains(steps[moving]).all()
-    stated = steps.where(steps[..., 1:2] < len(world.relations), model.graph.invert(steps))
-
-    def used(facts, columns=slice(None)):
-        return bool(((stated == facts)[..., columns].all(-1) & moving & (asked[..., 0] != asked[..., 2])).any())
-
-    ends = slice(None, None, 2)
-    assert not used(asked)
-    assert used(asked.flip(-1)) == (hide == "fact")
-    assert (used(asked, ends) or used(asked.flip(-1), ends)) == (hide != "pair")
-
-
-def test_the_head_of_a_false_fact_also_misses_one_true_answer(world):
-    """Otherwise the number of its edges would give the label away."""
-    model = opinionated(world, {"hide": "fact"})
-    for swap in ("head", "tail"):
-        batch, weights, environment = model.add_negatives(training_batch(world, 200), swap)
-        head = batch.facts[:, 0]
-        actions = environment.actions(torch.arange(400), head, torch.zeros(400))
-        assert weights.all()
-        assert torch.equal(actions.rows.ptr.diff() - 1, model.graph.degrees[head] - 1)
-
-
-def test_a_fact_with_no_false_counterpart_teaches_no_prior_while_heads_are_swapped():
-    rows = [(f"a{n}", "is", "thing") for n in range(30)] + [(f"a{n}", "likes", f"a{n % 7}") for n in range(30)]
-    data = build_dataset(rows)
-    model, batch = opinionated(data, {}), FactBatch(*data.train, torch.arange(len(data.train.facts)))
-    paired = (batch.facts[:, 1] == data.relations.find("likes")).tolist()
-    assert model.add_negatives(batch, "head")[1].tolist() == paired * 2
-    assert model.add_negatives(batch, "tail")[1].tolist() == [True] * len(paired) + paired
-
-
-def test_a_fact_gets_the_same_score_with_or_without_itself_and_in_any_batch(world):
-    model = opinionated(world, {"hide": "fact", "max_actions": 5})
+@each_game
+def test_a_fact_gets_the_same_score_with_or_without_itself_and_in_any_batch(world, game):
+    model = opinionated(world, {"game": game, "hide": "fact", "max_actions": 5})
     facts = world.train.facts[::100]
     with torch.no_grad():
         together = model.score(facts, world.graph)
@@ -197,16 +88,117 @@ def test_a_planted_rule_is_learnt_and_argued(options):
     assert metrics["test/accuracy"] > 0.9
     assert max(metrics["control/prior/roc_auc"], metrics["control/no_arguments/roc_auc"]) < 0.65
     argued = [
-        any(evidence.path[0].relation == "lives_in" for evidence in verdict.evidence)
+        any(step.relation == "lives_in" for evidence in verdict.evidence for step in evidence.path[:1])
         for verdict in model.check(data.test.true, data.graph)
     ]
     assert sum(argued) > 90
 
 
-def test_bf16_trains(world):
-    model = Debate(world, {"block": 1})
+@each_game
+def test_bf16_trains(world, game):
+    model = Debate(world, {"game": game})
     trainer = Trainer(accelerator="cpu", precision="bf16-mixed", max_steps=3, logger=False, enable_checkpointing=False)
-    before = model.pro.entities.clone()
+    before = next(model.game.pro.parameters()).clone()
     trainer.fit(model, FactDataModule(world))
-    assert model.pro.entities.isfinite().all()
-    assert not torch.equal(before, model.pro.entities)
+    assert next(model.game.pro.parameters()).isfinite().all()
+    assert not torch.equal(before, next(model.game.pro.parameters()))
+
+
+def test_a_verdict_is_the_prior_plus_the_best_routes_of_each_agent(world):
+    model = opinionated(world, {"rounds": 2, "width": 6, "hops": 3, "hide": "pair"})
+    game, facts, unsupported = model.game, world.valid.facts[::6], 0
+    for fact, score in zip(facts, model.score(facts, world.graph), strict=True):
+        stage = model.stage(fact[None], world.graph)
+        offers, opinion = game.play(stage).offers, game.judge(stage)
+        joins, real = ((kinds.nonzero()[:, 0].tolist()) for kinds in (offers.kind == JOINS, offers.kind != STAYS))
+        pro, con, weights = (each(offers).tolist() for each in (game.pro, game.con, game.judge.weigh))
+        made = {*sorted(joins, key=lambda n: -pro[n])[:2], *sorted(real, key=lambda n: -con[n])[:2]}
+        expected = opinion.prior.item() + (0 if joins else opinion.unsupported.item())
+        for sign, discounts in zip((1, -1), game.judge.discounts.exp().tolist(), strict=True):
+            side = sorted((weights[n] for n in made if sign * weights[n] > 0), key=abs, reverse=True)
+            expected += sum(weight * discount for weight, discount in zip(side, discounts, strict=False))
+        assert float(score) == pytest.approx(expected, abs=1e-4)
+        unsupported += not joins
+    assert 0 < unsupported < len(facts)
+
+
+def test_each_agent_learns_to_choose_what_helps_its_side(trained, world):
+    game, stage = trained.model.game, trained.model.stage(world.valid.facts, world.graph)
+    with torch.no_grad():
+        chosen, blind = (
+            game.lesson(game.play(stage._replace(random=random))).scores.mean((0, 1)) for random in (False, True)
+        )
+    assert chosen[0] > blind[0] + 0.3
+    assert chosen[1] < blind[1] - 0.3
+
+
+def test_mixed_false_facts_are_false_and_of_each_kind(world):
+    model, graph = opinionated(world, {}), world.graph
+    pairs = model.add_negatives(training_batch(world, 1500), "mixed")
+    (true, false), hidden = pairs.facts.chunk(2), pairs.hidden.chunk(2)[1][:, 1]
+    assert pairs.weights.all()
+    assert not graph.contains(false).any()
+    heads, seen = (true[:, 0] != false[:, 0]), (hidden != true).any(1)
+    strays = graph.span(false[:, 2], false[:, 1] + graph.num_relations)[1] == 0
+    assert [float(each.float().mean()) for each in (heads, seen, strays)] == pytest.approx([0.15, 0.2, 0.07], abs=0.04)
+
+
+def test_popular_tails_are_drawn_as_often_as_they_occur(world):
+    facts = world.train.true[world.train.true[:, 1] == world.relations.find("currency")]
+    drawn = opinionated(world, {}).negatives.popular_tail(facts.repeat(200, 1), torch.arange(200 * len(facts)))
+    shares = (F.one_hot(each[:, 2], len(world.entities)).float().mean(0) for each in (facts, drawn))
+    torch.testing.assert_close(*shares, atol=0.01, rtol=0)
+
+
+def test_what_is_shown_is_distinct_and_real_and_adds_up(trained, world):
+    verdicts = trained.model.check(world.test.facts, world.graph)
+    for each in verdicts:
+        total = each.prior + sum(one.weight for one in each.evidence) + each.remainder
+        assert 1 / (1 + math.exp(-total)) == pytest.approx(each.probability)
+        strengths = [abs(one.weight) for one in each.evidence]
+        assert strengths == sorted(strengths, reverse=True)
+        told = {tuple((step.start, step.relation, step.end) for step in one.path) for one in each.evidence}
+        assert len(told) == len(each.evidence)
+        for one in each.evidence:
+            assert (one.side == "for") == (one.weight > 0)
+            joins = bool(one.path) and (one.path[0].start[0], one.path[-1].end[0]) == (each.head, each.tail)
+            assert joins == (one.note is None)
+            assert all(world.graph.contains(torch.tensor(world.number(s.head, s.relation, s.tail))) for s in one.path)
+    shown = sum(abs(one.weight) for each in verdicts for one in each.evidence)
+    assert sum(abs(each.remainder) for each in verdicts) < shown / 4
+
+
+def test_the_opponent_shows_the_other_value_and_that_nothing_was_found(trained, cli):
+    fact = "Portugal", "capital", "Tokyo"
+    out = cli("check", trained.path, *fact, "--html", "page.html").out
+    assert "FALSE" in out
+    for text in ("No supporting path was found", ", not Tokyo", "before any argument"):
+        assert text in out
+        assert text in Path("page.html").read_text().replace("<bdi>", "")
+    assert "Portugal -capital-> Lisbon, not Tokyo" in cli("check", trained.path, *fact, "--csv").out
+
+
+def test_the_false_share_moves_the_prior_alone(trained, cli):
+    fact = "Switzerland", "borders", "Italy"
+    even, rare = trained.check(*fact), json.loads(cli("check", trained.path, *fact, "--false-share", 0.1, "--json").out)
+    assert (rare["prior"] - even.prior, rare["log_odds"] - even.log_odds) == pytest.approx([math.log(9)] * 2, abs=1e-4)
+    assert (even.false_share, rare["false_share"]) == (0.5, 0.1)
+    assert "if 10% of such facts are false" in cli("audit", trained.path, "--top", 1, "--false-share", 0.1).out
+    assert "such as 0.05" in cli("check", trained.path, *fact, "--false-share", 5).err
+
+
+@pytest.mark.parametrize("threshold", ["calibrated", "by_relation"])
+def test_calibration_recovers_known_odds(threshold):
+    relations, odds = torch.arange(20_000) % 2, 2 * torch.randn(20_000)
+    labels, scores = torch.rand(20_000) < odds.sigmoid(), 3 * odds + 5 + 4 * relations * (threshold == "by_relation")
+    scale = Scale(3, threshold)
+    scale.fit(scores, labels, relations)
+    assert (scale(scores, relations) - odds).abs().mean() < 0.1
+    assert calibration_error(scale(scores, relations), labels) < 0.02 < 0.1 < calibration_error(scores, labels)
+
+
+def test_random_agents_never_learn():
+    run = kgrl.fit(max_batches=6, settings={"model.agents": "random"})
+    before = run.check("Italy", "currency", "Euro")
+    torch.nn.init.normal_(run.model.game.pro.head.weight)
+    assert run.check("Italy", "currency", "Euro") == before

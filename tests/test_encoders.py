@@ -115,8 +115,10 @@ def test_a_plugin_with_three_methods_ranks_both_ends_and_serves_attnpath(registe
     assert run.metrics["test/mrr"] > 2 * run.metrics["control/prior/mrr"]
 
 
-def debate(encoder, **more):
-    return kgrl.fit(max_batches=1, accelerator="cpu", settings={"model.encoder": encoder}, test=False, **more)
+def debate(encoder, game="routes", **more):
+    return kgrl.fit(
+        max_batches=1, accelerator="cpu", settings={"model.encoder": encoder, "model.game": game}, test=False, **more
+    )
 
 
 def cached():
@@ -124,11 +126,11 @@ def cached():
 
 
 def test_the_debate_starts_from_the_vectors_and_opens_without_the_cache():
-    run = debate({"name": "transe", "epochs": 1})
+    run = debate({"name": "transe", "epochs": 1}, "walks")
     vectors = kgrl.load(cached()[0].parent).model.encoder
     shutil.rmtree(os.environ["KGRL_CACHE"])
-    agent = kgrl.load(run.path).model.con  # the first batch trains the judge alone
-    assert agent.entities[:-2].equal(vectors.entity_vectors())
+    agent = kgrl.load(run.path).model.game.con  # the first batch trains the judge alone
+    assert agent.entities[:-1].equal(vectors.entity_vectors())
     assert agent.relations[:-2].equal(torch.cat([vectors.relations, -vectors.relations]))
 
 
@@ -161,10 +163,10 @@ def test_a_crash_while_pretraining_resumes_exactly(monkeypatch):
 
 
 def test_an_earlier_run_gives_its_encoder_unless_it_saw_the_answers(trained):
-    earlier = kgrl.fit(model="embedding", max_batches=2, out="earlier", settings={"model.encoder.width": 32})
+    earlier = kgrl.fit(model="embedding", max_batches=2, out="earlier", settings={"model.encoder.width": 64})
     with pytest.raises(UserError, match="validation and test facts"):
         debate({"run": "earlier"}, split_seed=1)
-    with pytest.raises(UserError, match=r"Set model\.width=32"):
+    with pytest.raises(UserError, match=r"Set model\.width=64"):
         kgrl.fit(settings={"model.encoder.run": "earlier", "model.width": 16})
     with pytest.raises(UserError, match="has no graph encoder"):
         debate({"run": str(trained.path)})

@@ -56,15 +56,17 @@ def test_a_shaper_that_does_not_fit_is_named(register):
         Rewards({"flat": Weighted()}, [], None)(EPISODES)
 
 
-def test_a_strangers_reward_changes_what_the_agents_do(register, trained):
+@pytest.mark.parametrize("game", ["routes", "walks"])
+def test_a_strangers_reward_changes_what_the_agents_do(register, game):
     register("rewards", STAY)
-    run = kgrl.fit(settings={"model.rewards.stay": {"weight": 2, "bonus": 50}}, max_batches=40)
-    assert run.config.model.options["rewards"].keys() == {"judge", "stay"}
-    facts = trained.data.test.facts[:50]
-    walked = [
-        sum(len(e.path) for verdict in each.model.check(facts, each.data.graph) for e in verdict.evidence)
-        for each in (run, trained)
-    ]
+    walked = []
+    for bonus in (50, 0):
+        settings = {"model.rewards.stay": {"weight": 2, "bonus": bonus}, "model.game": game, "model.rounds": 1}
+        run = kgrl.fit(settings=settings, max_batches=60, test=False)
+        assert run.config.model.options["rewards"].keys() == {"judge", "stay"}
+        model = run.model
+        lesson = model.game.lesson(model.game.play(model.stage(run.data.test.facts[:50], model.graph)))
+        walked.append((lesson.relations != model.graph.stay).sum())
     assert walked[0] < walked[1] / 4
 
 

@@ -117,7 +117,7 @@ def test_evidence_is_made_of_other_facts_as_the_graph_states_them(trained):
     for fact, verdict in zip(facts, verdicts, strict=True):
         assert verdict.verdict == (verdict.probability > 0.5)
         for evidence in verdict.evidence:
-            here = fact[0]
+            here = fact[2 if evidence.note == f"not {verdict.head_label}" else 0]
             for step in evidence.path:
                 assert (step.head, step.relation, step.tail) != fact
                 assert here == (step.head if step.forward else step.tail)

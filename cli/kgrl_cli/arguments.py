@@ -32,6 +32,10 @@ Devices = Annotated[int | None, Option(help="Share the rows among this many card
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with the row numbers and other columns of your file.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Draw the evidence on a page.")]
+NewerGraph = Annotated[
+    Path | None, Option("--graph", metavar="FILE", help="Answer from these facts, in place of the run's own.")
+]
+FalseShare = Annotated[float, Option(metavar="SHARE", help="How many such facts you expect to be false.")]
 Relations = Annotated[list[str] | None, Option("--relation", metavar="NAME", help="Only this relation. Repeatable.")]
 Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="Rows that were reviewed. Repeatable.")]
 Columns = Annotated[

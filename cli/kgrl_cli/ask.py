@@ -8,7 +8,7 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Devices, Encoding, Html, Json, Plugins, RunPath
+from kgrl_cli.arguments import Accelerator, Checkpoint, Csv, Devices, Encoding, Html, Json, NewerGraph, Plugins, RunPath
 from kgrl_cli.output import Output
 
 
@@ -18,6 +18,7 @@ def ask(
     choice: Annotated[list[str] | None, Option(metavar="TEXT", help="An answer to choose among. Repeatable.")] = None,
     file: Annotated[Path | None, Option(metavar="PATH", help="Answer each row of a file.")] = None,
     encoding: Encoding = None,
+    graph: NewerGraph = None,
     checkpoint: Checkpoint = "best",
     accelerator: Accelerator = "cpu",
     devices: Devices = None,
@@ -30,7 +31,7 @@ def ask(
     if file and (question or choice):
         raise kgrl.UserError("Give either a question or --file.")
     output = Output(json, csv, html)
-    opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
+    opened = kgrl.load(run, checkpoint, graph=graph).to(accelerator, devices if file else 1)
     if file:
         output.show(opened.ask_file(file, encoding=encoding or "auto"))
     elif question:

@@ -6,7 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kgrl
-from kgrl_cli.arguments import Accelerator, Checkpoint, Columns, Csv, Devices, Encoding, Html, Json, Plugins, RunPath
+from kgrl_cli.arguments import (
+    Accelerator,
+    Checkpoint,
+    Columns,
+    Csv,
+    Devices,
+    Encoding,
+    Html,
+    Json,
+    NewerGraph,
+    Plugins,
+    RunPath,
+)
 from kgrl_cli.output import Output
 
 
@@ -21,6 +33,7 @@ def complete(
     file: Annotated[Path | None, Option(metavar="PATH", help="Complete each row of a TSV or CSV file.")] = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    graph: NewerGraph = None,
     checkpoint: Checkpoint = "best",
     accelerator: Accelerator = "cpu",
     devices: Devices = None,
@@ -35,7 +48,7 @@ def complete(
             "Give either HEAD RELATION '?' or '?' RELATION TAIL, with quotes around a name that has spaces, or --file."
         )
     output = Output(json, csv, html)
-    opened = kgrl.load(run, checkpoint).to(accelerator, devices if file else 1)
+    opened = kgrl.load(run, checkpoint, graph=graph).to(accelerator, devices if file else 1)
     among = opened.candidates(type=type_, file=candidates, encoding=encoding or "auto")
     if file:
         output.show(opened.complete_file(file, top=top, among=among, columns=columns, encoding=encoding or "auto"))

@@ -31,7 +31,12 @@ log = logging.getLogger(__name__)
 
 
 def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
-    """One table of facts, or a folder of train, valid and test files."""
+    data = read_graph(source, options)
+    return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
+
+
+def read_graph(source: Path | Any, options: FileOptions) -> Dataset:
+    """One table of facts, or a folder of train, valid and test files. Nothing is held out."""
     sources: dict[str, list[tuple[Any, bool]]] = {"train": [(source, True)], "valid": [], "test": []}
     if isinstance(source, Path) and source.is_dir():
         for split, stems in SPLITS.items():
@@ -55,8 +60,7 @@ def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
     data = build_dataset(train, valid, test, entity_labels=labels, relation_labels=labels, hold_out=False)
     literals = [number for id_, number in data.entities.numbers.items() if is_literal(id_)] if rdf else []
     false = [fact for split in data.splits.values() for fact in split.facts[~split.labels].tolist()]
-    data = replace(data, tables=tables, scope=Scope(closed=literals, settled=false))
-    return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
+    return replace(data, tables=tables, scope=Scope(closed=literals, settled=false))
 
 
 def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "auto") -> list[Row]:

@@ -34,7 +34,7 @@ def narrow(data: Dataset, options: DatasetOptions) -> Dataset:
     splits = {name: split.select(~judged.contains(split.facts)) for name, split in splits.items()}
     splits["train"] = Split.join([splits["train"], reviews])
 
-    types = _read_types(data, Split.join([*splits.values()]), options) if options.types else data.scope.types
+    types = read_types(data, Split.join([*splits.values()]), options) if options.types else data.scope.types
     closed, dropped = _avoided(data, types, options.avoid)
     wanted = sorted({look_up(data.relations, name) for name in options.relations}) or data.scope.relations
     # Types come from all the facts of their relation, so scoring it would give held-out ones away.
@@ -55,7 +55,7 @@ def narrow(data: Dataset, options: DatasetOptions) -> Dataset:
     return narrowed if only_asked or data.tasks else hold_out_facts(narrowed, options.split_seed)
 
 
-def _read_types(data: Dataset, facts: Split, options: DatasetOptions) -> dict[str, list[int]]:
+def read_types(data: Dataset, facts: Split, options: DatasetOptions) -> dict[str, list[int]]:
     source, names = options.types or "", data.entities
     if (relation := data.relations.get(source)) is not None:
         rows = [(head, names.ids[tail]) for head, _, tail in facts.true[facts.true[:, 1] == relation].tolist()]

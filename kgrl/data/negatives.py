@@ -5,6 +5,7 @@ from torch import Tensor
 
 from kgrl.graph import Graph
 from kgrl.graph.noise import uniform
+from kgrl.graph.segments import ptr_of
 
 
 class Negatives:
@@ -22,6 +23,7 @@ class Negatives:
         place = torch.searchsorted(pool := graph.ranges(), relation * graph.num_entities + target)
         self._pool = pool % graph.num_entities
         self._pool_ptr = torch.searchsorted(pool, torch.arange(graph.stay + 1).to(pool) * graph.num_entities)
+        self._uses = ptr_of(place.bincount(minlength=len(pool)))
         # For each edge, how many false answers to its (source, relation) come before its target.
         first, _ = graph.span(source, relation)
         self._false_before = first * graph.num_entities + (place - self._pool_ptr[relation]) - (edges - first)
@@ -40,6 +42,20 @@ class Negatives:
     def swap_head(self, facts: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         swapped, exists = self.swap_tail(self.graph.invert(facts), keys)
         return self.graph.invert(swapped), exists
+
+    def can_swap(self, facts: Tensor) -> Tensor:
+        """Whether `swap_tail` finds a false fact."""
+        return self._pool_ptr.diff()[facts[:, 1]] > self.graph.span(facts[:, 0], facts[:, 1])[1]
+
+    def popular_tail(self, facts: Tensor, keys: Tensor) -> Tensor:
+        """With the tail of a random fact of the same relation. The result may be true."""
+        first, end = (self._uses[self._pool_ptr[facts[:, 1] + step]] for step in (0, 1))
+        place = torch.searchsorted(self._uses, first + (uniform(keys) * (end - first)).long(), right=True) - 1
+        return torch.column_stack([facts[:, :2], self._pool[place.clamp(max=len(self._pool) - 1)]])
+
+    def any_tail(self, facts: Tensor, keys: Tensor) -> Tensor:
+        """With any entity for a tail. The result may be true."""
+        return torch.column_stack([facts[:, :2], (uniform(keys) * self.graph.num_entities).long()])
 
     def true_rival(self, facts: Tensor, keys: Tensor) -> Tensor:
         """For each (head, relation, _), a random fact of the graph that starts the same, or else itself."""

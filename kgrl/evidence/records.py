@@ -76,6 +76,8 @@ class Evidence:
     path: tuple[Step, ...]
     rule: str | None = None
     """The learnt rule that the path matches, if the model has rules."""
+    note: str | None = None
+    """What a path shows, if it does not join the fact's two ends. With no path, it is the whole finding."""
 
     def reversed(self) -> Self:
         """The same path, walked from its other end."""
@@ -91,6 +93,13 @@ class Verdict(Fact):
     hidden: bool
     """If so, it was judged without itself. A model that walks no graph cannot do that."""
     evidence: tuple[Evidence, ...]
+    false_share: float
+    """The probability holds among facts of which this share is false."""
+    log_odds: float
+    prior: float | None
+    """The log-odds before any evidence, if the model has them."""
+    remainder: float | None
+    """What is not shown: prior + the weights + remainder = log-odds."""
 
 
 @dataclass(frozen=True, slots=True)

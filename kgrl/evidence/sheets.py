@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kgrl.evidence.records import ASKED, Completion, Evidence, Fact, Record, Suspect, Unanswered, Verdict
-from kgrl.evidence.terminal import path_text
+from kgrl.evidence.terminal import reason_text
 
 if TYPE_CHECKING:
     from kgrl.data.tables import Origin
@@ -83,6 +83,4 @@ def _fact(fact: Fact) -> dict[str, Any]:
 
 
 def _reasons(evidence: Sequence[Evidence]) -> dict[str, str]:
-    return {
-        side: "; ".join(path_text(each.path) for each in evidence if each.side == side) for side in ("for", "against")
-    }
+    return {side: "; ".join(reason_text(each) for each in evidence if each.side == side) for side in ("for", "against")}

@@ -53,6 +53,7 @@ def _verdict(answer: Verdict) -> Iterator[Text]:
     yield Text.assemble(
         ("TRUE", "bold green") if answer.verdict else ("FALSE", "bold red"),
         f"  probability {answer.probability:.2f}",
+        (f" if {100 * answer.false_share:g}% of such facts are false", "dim"),
         (f"  (in the graph{', and judged without itself' * answer.hidden})" if answer.known else "", "dim"),
     )
     if isinstance(answer, Suspect) and answer.row:
@@ -63,6 +64,14 @@ def _verdict(answer: Verdict) -> Iterator[Text]:
     for side, colour in _COLOURS.items():
         yield from (Text(), Text(side.capitalize(), f"bold {colour}"))
         yield from [_evidence(each) for each in answer.evidence if each.side == side] or [Text("  no path", "dim")]
+    if answer.prior is not None:
+        yield Text()
+        parts = {
+            "before any argument": answer.prior,
+            "all else": answer.remainder,
+            "in all, as log-odds": answer.log_odds,
+        }
+        yield from (Text(f"  {value:+z6.2f}  {name}", "dim") for name, value in parts.items())
 
 
 def _completion(completion: Completion) -> Iterator[Text]:
@@ -105,12 +114,17 @@ def _fact(fact: Fact) -> Text:
 
 
 def _evidence(evidence: Evidence) -> Text:
-    return Text.assemble(f"  {evidence.weight:+6.2f}  ", _path(evidence.path))
+    return Text.assemble(f"  {evidence.weight:+6.2f}  ", _reason(evidence))
 
 
-def path_text(steps: Sequence[Step]) -> str:
+def reason_text(evidence: Evidence) -> str:
     """With labels alone."""
-    return _path(steps, ids=False).plain
+    return _reason(evidence, ids=False).plain
+
+
+def _reason(evidence: Evidence, ids: bool = True) -> Text:
+    note = printable(evidence.note or "")
+    return Text.assemble(_path(evidence.path, ids), note and f", {note}") if evidence.path else Text(note)
 
 
 def _path(steps: Sequence[Step], ids: bool = True) -> Text:

@@ -1,6 +1,6 @@
 """Follows many sequences of relations from one entity at once. This is irregular work, so it is Numba, on the CPU."""
 
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +17,11 @@ MAX_REACHED = 2**22
 """The most (sequence, entity) pairs that one search keeps. Past it, the longest sequences reach nothing more."""
 
 kernel = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+if TYPE_CHECKING:  # Numba's stubs lack the option
+    inner = kernel
+else:
+    # Without reference counting, which can take most of the time. Such a function cannot allocate.
+    inner = njit(nogil=True, cache=True, fastmath=True, error_model="numpy", _nrt=False)
 
 
 class Fans(NamedTuple):

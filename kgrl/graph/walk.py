@@ -64,17 +64,25 @@ class Environment:
 
     @cached_property
     def _hidden_pairs(self) -> Tensor:
-        query, edge = self._hidden // (self.graph.num_edges + 1), self._hidden % (self.graph.num_edges + 1)
+        query, edge = self.hidden_edges()
         source, _, target = self.graph.triples(edge).unbind(1)
         return self._key(query, self.graph.pair(source, target)[0]).sort().values
 
-    def exits(self, query: Tensor, node: Tensor) -> Tensor:
-        """The relations by which each walker can leave: a [walker, 2 * relations] mask."""
+    def hidden_edges(self) -> tuple[Tensor, Tensor]:
+        """Each query and edge that is hidden from it, in order."""
+        return self._hidden // (self.graph.num_edges + 1), self._hidden % (self.graph.num_edges + 1)
+
+    def fans(self, query: Tensor, node: Tensor) -> tuple[Segments, Tensor, Tensor]:
+        """Each walker's relations, as ragged rows, and how many edges of each it may take, which may be none."""
         graph = self.graph
         rows, fan = Segments.spanning(graph.fan_ptr, node)
         first, end = graph.fans[fan], graph.fans[fan + 1]
-        visible = self._hidden_among(rows.spread(query), first, end)[1] < end - first
-        return visible.new_zeros(len(node), graph.stay).index_put_((rows.row, graph.relation[first]), visible)
+        return rows, graph.relation[first], end - first - self._hidden_among(rows.spread(query), first, end)[1]
+
+    def exits(self, query: Tensor, node: Tensor) -> Tensor:
+        """The relations by which each walker can leave: a [walker, 2 * relations] mask."""
+        rows, relation, size = self.fans(query, node)
+        return size.new_zeros(len(node), self.graph.stay, dtype=torch.bool).index_put_((rows.row, relation), size > 0)
 
     def actions(self, query: Tensor, node: Tensor, noise: Tensor, relation: Tensor | None = None) -> Actions:
         """The actions of walkers that work on `query` and stand on `node`: all, or those of one `relation` each.

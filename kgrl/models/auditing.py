@@ -6,6 +6,7 @@ from torch import Tensor
 from kgrl.data.dataset import Split
 from kgrl.errors import UserError
 from kgrl.evidence import Verdict
+from kgrl.graph import Graph
 from kgrl.models.checking import FactChecker
 from kgrl.models.chunks import map_cores
 from kgrl.models.proposing import Proposer
@@ -15,9 +16,9 @@ _CLEAR = 3  # a likelier value has this many times the odds of the next
 
 
 class Auditor:
-    def __init__(self, model: FactChecker, relations: list[int], reviews: Split) -> None:
+    def __init__(self, model: FactChecker, relations: list[int], reviews: Split, false_share: float) -> None:
         """The graph is taken with the `reviews` applied. No reviewed fact is reported."""
-        self.model, self.relations = model, relations
+        self.model, self.relations, self.false_share = model, relations, false_share
         graph, data = model.data.answer_graph, model.data
         self.settled = graph.with_facts(torch.cat([reviews.facts, torch.tensor(data.scope.settled).long().view(-1, 3)]))
         self.stated = data.graph_of(*data.splits)  # with any splits that came apart, which are judged but not walked
@@ -32,10 +33,12 @@ class Auditor:
             raise UserError("This model has memorised its facts, so it cannot doubt them. Fit with --model attnpath.")
         facts = self.stated.facts
         facts = facts[torch.isin(facts[:, 1], torch.tensor(self.relations)) & ~self.settled.contains(facts)]
-        facts = facts[self.model.score_many(facts, self.graph).argsort(stable=True)[:top]]
-        verdicts = self.model.check(facts, self.graph) if len(facts) else []
+        facts = facts[self.model.log_odds(facts, self.graph).argsort(stable=True)[:top]]
+        verdicts = self._check(facts, self.graph)
+        doubted = (self.model.log_odds(facts, self.graph) <= 0).tolist()  # at even odds, whatever the false share
         return [
-            (each, None if each.verdict else self._likelier(fact)) for fact, each in zip(facts, verdicts, strict=True)
+            (each, self._likelier(fact) if doubt else None)
+            for fact, each, doubt in zip(facts, verdicts, doubted, strict=True)
         ]
 
     def gaps(self, top: int) -> list[Verdict]:
@@ -50,8 +53,11 @@ class Auditor:
 
         facts, confidence = map(torch.cat, zip(*map_cores(propose, self.relations), strict=True))
         facts = facts[confidence.argsort(descending=True, stable=True)[:limit]]
-        facts = facts[self.model.score_many(facts, self.graph).argsort(descending=True, stable=True)[:top]]
-        return [each for each in (self.model.check(facts, self.graph) if len(facts) else []) if each.verdict]
+        facts = facts[self.model.log_odds(facts, self.graph).argsort(descending=True, stable=True)[:top]]
+        return [each for each in self._check(facts, self.graph) if each.verdict]
+
+    def _check(self, facts: Tensor, graph: Graph) -> list[Verdict]:
+        return self.model.check(facts, graph, self.false_share) if len(facts) else []
 
     def _likelier(self, fact: Tensor) -> Verdict | None:
         if not self.proposer.single_valued(relation := int(fact[1])):
@@ -59,6 +65,6 @@ class Auditor:
         graph = self.graph.with_facts(self.proposer.facts[(self.proposer.facts != fact).any(1)])
         others, _ = self.proposer.propose(relation, fact[:1], graph)
         others = others[(others[:, 2] != fact[2]) & ~self.settled.contains(others)]
-        ranked = sorted(self.model.check(others, graph) if len(others) else [], key=lambda each: -each.probability)
+        ranked = sorted(self._check(others, graph), key=lambda each: -each.probability)
         odds = [each.probability / (1 - each.probability + 1e-12) for each in ranked] + [0]
         return ranked[0] if ranked and ranked[0].verdict and odds[0] > _CLEAR * odds[1] else None

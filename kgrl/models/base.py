@@ -54,6 +54,10 @@ class Model(LightningModule):
     def finalise(self) -> None:
         """Fit what follows training, such as rules. With a Trainer of your own, call it after `fit`, on each rank."""
 
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        """Answer from another graph with the same relations. `known` is the number that each entity had, or -1."""
+        self.data, self.graph = data, data.answer_graph
+
     def training_figures(self) -> Mapping[str, float]:
         """What `metrics.json` holds under `train/`, besides the time."""
         return {"batches": self.batches}

@@ -1,8 +1,43 @@
 """From scores to log-odds."""
 
+from typing import Literal
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import LBFGS
+
+from kgrl.metrics.verdicts import best_threshold
+
+Threshold = Literal["calibrated", "by_relation", "accuracy"]
+
+_SPREAD = 1.0  # how far, in log-odds, a relation's threshold is expected to lie from the common one
+
+
+class Scale(nn.Module):
+    """log-odds = slope * (score - the relation's threshold), among facts of which half are false."""
+
+    def __init__(self, relations: int, threshold: Threshold) -> None:
+        super().__init__()
+        self.threshold = threshold
+        self.slope, self.thresholds = nn.Buffer(torch.ones(())), nn.Buffer(torch.zeros(relations))
+
+    def forward(self, scores: Tensor, relations: Tensor) -> Tensor:
+        return self.slope * (scores - self.thresholds[relations])
+
+    def fit(self, scores: Tensor, labels: Tensor, relations: Tensor) -> None:
+        """On the CPU, where sums do not depend on the order of threads."""
+        scores, labels, relations = scores.cpu().double(), labels.cpu(), relations.cpu()
+        slope, bias = calibrate(scores, labels)
+        offsets = scores.new_zeros(len(self.thresholds))
+        for _ in range(10 if self.threshold == "by_relation" else 0):  # in turn with the line that they share
+            chance = (slope * scores + bias + offsets[relations]).sigmoid()
+            pull = (-offsets / _SPREAD**2).index_add(0, relations, labels.double() - chance)
+            offsets += pull / (relations.bincount(minlength=len(offsets)) / 4 + 1 / _SPREAD**2)
+            moved, bias = calibrate(scores + offsets[relations] / slope, labels)
+            offsets, slope = offsets * moved / slope, moved
+        centre = best_threshold(scores, labels) if self.threshold == "accuracy" else -bias / slope
+        self.slope.copy_(slope)
+        self.thresholds.copy_(centre - offsets / slope)
 
 
 def calibrate(scores: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:

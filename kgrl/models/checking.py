@@ -1,7 +1,9 @@
 """What models that judge facts share: validation, the threshold, controls and verdicts."""
 
+import math
 from collections.abc import Sequence
-from typing import ClassVar
+from dataclasses import replace
+from typing import ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +15,25 @@ from kgrl.evidence import Evidence, Verdict
 from kgrl.graph import Graph
 from kgrl.metrics.ranking import mean_average_precision
 from kgrl.metrics.rows import Rows
-from kgrl.metrics.verdicts import best_threshold, verdict_metrics
+from kgrl.metrics.verdicts import calibration_error, verdict_metrics
 from kgrl.models.base import Model
+from kgrl.models.calibration import Scale, Threshold
 from kgrl.models.chunks import progress
 from kgrl.options import Options
+
+EVEN = 0.5
+"""The share of false facts for which probabilities are calibrated."""
 
 _SCORED = 4096  # facts at a time
 _SURE = 1e4  # log-odds
 _NEW_TAIL = 10  # with a tenth of the facts held out, the odds of a tail that was seen ten times
+
+
+class Judgement(NamedTuple):
+    score: float
+    evidence: Sequence[Evidence]
+    prior: float | None = None
+    """The score before any evidence, if the model has one."""
 
 
 class FactChecker(Model):
@@ -32,18 +45,20 @@ class FactChecker(Model):
     hides_facts: ClassVar[bool] = True
     """Whether a fact that the graph holds is judged without itself."""
 
-    def __init__(self, data: Dataset, options: Options) -> None:
+    def __init__(self, data: Dataset, options: Options, threshold: Threshold = "accuracy") -> None:
         super().__init__(data, options)
         if not len(data.valid.facts):
             raise UserError("This data holds out questions, and this model learns from facts. See `kgrl list models`.")
-        self.thresholds = nn.Buffer(torch.zeros(1 + len(self.controls)))  # the model's, then each control's
+        of_controls: Threshold = "by_relation" if threshold == "by_relation" else "accuracy"
+        self.scale = Scale(len(data.relations), threshold)
+        self.control_scales = nn.ModuleList(Scale(len(data.relations), of_controls) for _ in self.controls)
         self.scored, self.note = Rows(3), describe_test(data)
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
-        """The log-odds of each fact, judged without itself and whatever else is in the batch."""
+        """How likely each fact is, judged without itself and whatever else is in the batch."""
         raise NotImplementedError
 
-    def explain(self, facts: Tensor, graph: Graph) -> Sequence[tuple[float, Sequence[Evidence]]]:
+    def explain(self, facts: Tensor, graph: Graph) -> Sequence[Judgement]:
         """Each fact's score, with its evidence."""
         raise NotImplementedError
 
@@ -61,37 +76,38 @@ class FactChecker(Model):
         return (scores := self.score(facts, self.graph)), scores
 
     @torch.no_grad()
-    def score_many(self, facts: Tensor, graph: Graph) -> Tensor:
-        """As `score`, for any number of facts that are on the CPU, and in their order."""
+    def log_odds(self, facts: Tensor, graph: Graph) -> Tensor:
+        """Calibrated, for any number of facts that are on the CPU, and in their order."""
         order, graph = facts[:, 1].argsort(stable=True), graph.to(self.device)  # facts of one relation share work
         chunks = progress("Judging", facts[order].split(_SCORED) if len(facts) else ())
-        scores = [self.score(some.to(self.device), graph).cpu() for some in chunks]
+        on_device = (some.to(self.device) for some in chunks)
+        scores = [self.scale(self.score(some, graph), some[:, 1]).cpu() for some in on_device]
         return torch.cat([torch.zeros(0), *scores])[order.argsort()]
 
     def score_controls(self, facts: Tensor) -> list[Tensor]:
         return [prior(self.data.graph.to(facts.device), facts)]
 
-    def choose_thresholds(self, scores: Tensor, labels: Tensor) -> None:
-        """Set the thresholds from `[facts, 1 + controls]` validation scores. Every validation does this."""
-        self.thresholds.copy_(scores.new_tensor([best_threshold(column, labels) for column in scores.T]))
-
     @torch.no_grad()
-    def check(self, facts: Tensor, graph: Graph) -> list[Verdict]:
+    def check(self, facts: Tensor, graph: Graph, false_share: float = EVEN) -> list[Verdict]:
+        """The probabilities hold among facts of which `false_share` are false. Above 50%, a fact is judged true."""
         facts, graph = facts.to(self.device), graph.to(self.device)
-        threshold, verdicts = float(self.thresholds[0]), []
-        for fact, known, (score, evidence) in zip(
-            facts.tolist(), graph.contains(facts).tolist(), self.explain(facts, graph), strict=True
-        ):
-            # Odds are counted from the threshold, so that a fact is judged true exactly when it is above 50%.
-            probability = float(torch.tensor(score - threshold, dtype=torch.float64).sigmoid())
-            fields = {"probability": probability, "verdict": score > threshold, "known": known}
-            fields["hidden"] = known and self.hides_facts
-            verdicts.append(Verdict.named(self.data, fact, evidence=tuple(evidence), **fields))
+        judged = self.explain(facts, graph)
+        scores = torch.tensor([(each.score, each.prior or 0) for each in judged], device=self.device)
+        odds = self.scale(scores.T, facts[:, 1]).double() + math.log((1 - false_share) / false_share)
+        slope, verdicts = float(self.scale.slope), []
+        columns = facts, graph.contains(facts), odds[0].sigmoid(), *odds
+        for each, fact, known, probability, total, prior in zip(judged, *(x.tolist() for x in columns), strict=True):
+            evidence = tuple(replace(one, weight=slope * one.weight) for one in each.evidence)
+            fields = {"probability": probability, "verdict": total > 0, "known": known, "evidence": evidence}
+            fields |= {"hidden": known and self.hides_facts, "false_share": false_share, "log_odds": total}
+            rest = total - prior - sum(one.weight for one in evidence)
+            parts = dict.fromkeys(("prior", "remainder")) if each.prior is None else {"prior": prior, "remainder": rest}
+            verdicts.append(Verdict.named(self.data, fact, **fields, **parts))
         return verdicts
 
     def evaluate(self, batch: Split) -> None:
         """Score a batch, and keep the result for `conclude`. A rank with no rows gets one empty batch."""
-        scores = self.thresholds.new_empty(0, len(self.thresholds) + 1)
+        scores = torch.empty(0, len(self.controls) + 2, device=self.device)
         if len(batch.facts):
             wrong = _SURE * (1 - 2 * batch.labels.float())  # a row that cannot be answered counts as wrong
             own, across_heads = (x.where(self.learnt(batch.facts[:, 1]), wrong) for x in self.score_twice(batch.facts))
@@ -102,12 +118,17 @@ class FactChecker(Model):
         """The metrics of all that was evaluated on all ranks."""
         scores, labels, facts = self.scored.take(self.trainer.world_size)
         self.refuse_unless_finite(scores)
-        if fit_thresholds and (learnt := self.learnt(facts[:, 1])).any():
-            self.choose_thresholds(scores[learnt, :-1], labels[learnt].bool())
         metrics: dict[str, Tensor] = {}
         head, relation, _ = facts.unbind(1)
+        learnt = self.learnt(relation)
         for number, prefix in enumerate(["", *(f"control/{name}/" for name in self.controls)]):
-            found = verdict_metrics(scores[:, number], labels, float(self.thresholds[number]))
+            scale = cast(Scale, self.control_scales[number - 1]) if number else self.scale
+            if fit_thresholds and learnt.any():
+                scale.fit(scores[learnt, number], labels[learnt].bool(), relation[learnt])
+            odds = scale(scores[:, number], relation)
+            found = verdict_metrics(odds, labels)
+            if not number:
+                found["calibration_error"] = calibration_error(odds, labels)
             if self.data.tasks:
                 found["link_map"] = mean_average_precision(scores[:, number], labels, relation, head)
                 found["fact_map"] = mean_average_precision(scores[:, number or -1], labels, relation, relation)

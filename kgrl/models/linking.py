@@ -81,7 +81,7 @@ class LinkPredictor(FactChecker):
     def evaluate(self, batch: Split) -> None:
         super().evaluate(batch)
         facts = batch.true[:0] if self.data.tasks else batch.true
-        self.ranks.update(self.rank(facts) if len(facts) else self.thresholds.new_empty(0, 2))
+        self.ranks.update(self.rank(facts) if len(facts) else torch.empty(0, 2, device=self.device))
 
     def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
         (ranks,) = self.ranks.take(self.trainer.world_size)

@@ -9,7 +9,7 @@ import torch
 
 from kgrl.data.dataset import Split, look_up, saved_tables
 from kgrl.data.files import FACT
-from kgrl.data.tables import Origin
+from kgrl.data.tables import Origin, Table
 from kgrl.errors import UserError
 from kgrl.evidence import Answer, Answers, Suspect, Verdict
 from kgrl.models.auditing import Auditor
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def audit(
-    model: FactChecker, run: Path, missing: bool, relations: Sequence[str], top: int, reviews: Split
+    model: FactChecker, run: Path, missing: bool, relations: Sequence[str], top: int, reviews: Split, false_share: float
 ) -> Answers[Verdict]:
     names = model.data.relations
     numbers = [look_up(names, name) for name in ([relations] if isinstance(relations, str) else relations)]
@@ -30,12 +30,12 @@ def audit(
         model.refuse_unless_learnt(relation)
     if not (relations or model.data.tasks) and (rare := [names.label(n) for n in every[asked & ~learnt].tolist()]):
         log.warning("These relations have too few facts to be judged. Is any misspelt? %s", ", ".join(map(repr, rare)))
-    auditor = Auditor(model, numbers, reviews)
+    auditor = Auditor(model, numbers, reviews, false_share)
     if missing:
         return Answers(auditor.gaps(top))
 
     doubts, suspects, origins = auditor.doubts(top), list[Verdict](), []
-    places = _places(run, {(each.head, each.relation, each.tail) for each, _ in doubts})
+    places = _places(model.data.tables, run, {(each.head, each.relation, each.tail) for each, _ in doubts})
     for verdict, other in doubts:
         file, origin = places.get((verdict.head, verdict.relation, verdict.tail), (None, None))
         likelier = None if other is None else Answer(other.tail, other.tail_label, other.probability, other.evidence)
@@ -45,10 +45,12 @@ def audit(
     return Answers(suspects, origins)
 
 
-def _places(run: Path, facts: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, Origin]]:
+def _places(
+    tables: Sequence[Table], run: Path, facts: set[tuple[str, ...]]
+) -> dict[tuple[str, ...], tuple[str, Origin]]:
     places: dict[tuple[str, ...], tuple[str, Origin]] = {}
     try:
-        for table in saved_tables(run / "data"):
+        for table in tables or saved_tables(run / "data"):
             for row, fact in enumerate(table.rows(*FACT)):
                 if fact in facts:
                     cells = {title: column[row] for title, column in table.others.items()}

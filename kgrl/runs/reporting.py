@@ -75,7 +75,7 @@ def _try_facts(model: FactChecker, split: str) -> Trial:
     data, graph = model.data, model.graph.to(model.device)
     rows = data.splits[split].select(model.learnt(data.splits[split].facts[:, 1]))
     facts, labels = rows.select(permutation(len(rows.facts), 0)[:_ROWS])
-    odds = model.score_many(facts, graph) - model.thresholds[0].cpu()
+    odds = model.log_odds(facts, graph)
     right, ease = (odds > 0) == labels, Difficulty.of(data.graph).factor
     groups = [["relation", "rows", "accuracy", "ease"]]
     for relation in sorted(facts[:, 1].unique().tolist(), key=lambda each: -int((facts[:, 1] == each).sum())):

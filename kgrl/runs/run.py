@@ -1,5 +1,6 @@
 """A trained run, opened for testing and answering."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -18,6 +19,7 @@ from kgrl.data.question_files import read_question_texts
 from kgrl.data.reviews import read_reviews
 from kgrl.data.storing import load_tensors
 from kgrl.data.tables import Origin
+from kgrl.data.updating import read_newer
 from kgrl.errors import UserError
 from kgrl.evidence import Answers, Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
 from kgrl.extend import registry
@@ -26,7 +28,7 @@ from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
 from kgrl.launch import layout, settle_node
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
-from kgrl.models.checking import FactChecker
+from kgrl.models.checking import EVEN, FactChecker
 from kgrl.models.choosing import Chooser
 from kgrl.models.linking import LinkPredictor, RuleLearner
 from kgrl.ranks import share_out
@@ -42,15 +44,22 @@ Result = TypeVar("Result")
 Replied = Reply | Decision | UnansweredQuestion
 
 
-def load(path: str | Path, checkpoint: str = "best") -> "Run":
-    """Open a run folder, on the CPU. Nothing in it is executed."""
+def load(path: str | Path, checkpoint: str = "best", *, graph: str | Path | Any = None) -> "Run":
+    """Open a run folder, on the CPU. Nothing in it is executed.
+
+    With `graph`, a file or an object that `load_data` takes, the run answers from those facts in place of its own.
+    """
     folder = RunFolder(Path(path))
     folder.require_plugins()
     config = folder.read_config()
     with torch.random.fork_rng(devices=()):  # opening a run must not reseed the caller
         model = build_model(config, folder.read_data())
     restore(model, folder.saved_checkpoint(checkpoint))
-    return Run(folder, config, model.eval())
+    if graph is not None:
+        options = {key: value for key, value in config.data.options.items() if key in FileOptions.model_fields}
+        source = Path(graph).expanduser() if isinstance(graph, str | os.PathLike) else graph
+        model.adopt(*read_newer(source, model.data, FileOptions.parse(options)))
+    return Run(folder, config, model.eval(), own_graph=graph is None)
 
 
 def build_model(config: Config, data: Dataset, encoders: Mapping[str, GraphEncoder] | None = None) -> Model:
@@ -75,7 +84,7 @@ def restore(model: Model, path: Path, checkpoint: dict[str, Any] | None = None) 
 class Run:
     """A trained model, with its configuration, data and scores."""
 
-    def __init__(self, folder: RunFolder, config: Config, model: Model) -> None:
+    def __init__(self, folder: RunFolder, config: Config, model: Model, own_graph: bool = True) -> None:
         self.path = folder.path
         self.config = config
         self.model = model
@@ -84,7 +93,7 @@ class Run:
         """What `fit` measured, as in `metrics.json`."""
         self.note = model.note
         """What a reader of those figures must know, if anything."""
-        self._shared = False
+        self._shared, self._own_graph = False, own_graph
 
     def to(self, accelerator: str = "auto", devices: int | None = None) -> Self:
         """Answer on a card, or share the rows of each call among several devices, whose ranks must all make it."""
@@ -107,6 +116,7 @@ class Run:
         For multiple choice, `data` is another dataset or file, whose test questions are asked of this run's graph.
         Questions with no answers give no scores: see `predict`.
         """
+        self._refuse_other_graph()
         options = TrainerOptions.parse(
             {"accelerator": accelerator, "progress": self.config.trainer.progress} | layout(devices)
         )
@@ -120,21 +130,25 @@ class Run:
         """Rate the choices of each test question, or of those of another dataset or file, in order."""
         return self._chooser.choose(self._chooser.tested if data is None else load_test_choices(data, encoding))
 
-    def check(self, head: str, relation: str, tail: str) -> Verdict:
-        """Judge a fact, given by ids or labels."""
-        return self._check([self._fact(head, relation, tail)])[0]
+    def check(self, head: str, relation: str, tail: str, *, false_share: float = EVEN) -> Verdict:
+        """Judge a fact, given by ids or labels. `false_share` is how many such facts you expect to be false."""
+        return self._checker(false_share)([self._fact(head, relation, tail)])[0]
 
-    def check_many(self, facts: Iterable[Sequence[str]]) -> Answers[Verdict | Unanswered]:
+    def check_many(self, facts: Iterable[Sequence[str]], *, false_share: float = EVEN) -> Answers[Verdict | Unanswered]:
         """One answer for each (head, relation, tail), in order. An unknown name does not stop the others."""
-        self._model(FactChecker, "check facts")
-        return self._each(partial(_answer_each, number=self._fact, answer=self._check), facts)
+        return self._each(partial(_answer_each, number=self._fact, answer=self._checker(false_share)), facts)
 
     def check_file(
-        self, path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "auto"
+        self,
+        path: str | Path,
+        *,
+        false_share: float = EVEN,
+        columns: Sequence[str] | None = None,
+        encoding: str = "auto",
     ) -> Answers[Verdict | Unanswered]:
         """Judge each row of a file."""
         rows, origins = _read_rows(path, columns, encoding)
-        return Answers(self.check_many(rows), origins)
+        return Answers(self.check_many(rows, false_share=false_share), origins)
 
     def complete(
         self, head: str, relation: str, tail: str, *, top: int = 5, among: Iterable[str] | None = None
@@ -173,18 +187,23 @@ class Run:
         missing: bool = False,
         relations: Sequence[str] = (),
         top: int = 20,
+        false_share: float = EVEN,
         labels: Sequence[str | Path] | str | Path = (),
         encoding: str = "auto",
     ) -> Answers[Verdict]:
         """The graph's facts that are least likely, or the `missing` ones that are most, less those in `labels`."""
         _check_top(top)
+        _check_share(false_share)
         reviews = read_reviews([labels] if isinstance(labels, str | Path) else labels, self.data, encoding)
-        return audit(self._model(FactChecker, "audit a graph"), self.path, missing, relations, top, reviews)
+        return audit(
+            self._model(FactChecker, "audit a graph"), self.path, missing, relations, top, reviews, false_share
+        )
 
     def report(self, path: str | Path | None = None) -> Path:
         """Write a page on how the run fared, by default into its folder."""
         from kgrl.runs.reporting import write_report
 
+        self._refuse_other_graph()
         return write_report(self, self.path / "report.html" if path is None else Path(path))
 
     def rules(self, relation: str | None = None, *, top: int | None = None) -> list[Rule]:
@@ -218,6 +237,10 @@ class Run:
         rows = (read_asked_choices if isinstance(self.model, Chooser) else read_question_texts)(Path(path), encoding)
         return Answers(self.ask_many(asked for _, asked in rows), (origin for origin, _ in rows))
 
+    def _refuse_other_graph(self) -> None:
+        if not self._own_graph:
+            raise UserError("A newer graph may hold the test facts. To score this run, open it without `graph`.")
+
     def _each(self, answer: Callable[[list[Row]], list[Any]], rows: Iterable[Row]) -> Answers[Any]:
         return Answers(share_out(answer, list(rows)) if self._shared else answer(list(rows)))
 
@@ -240,8 +263,10 @@ class Run:
         model.refuse_unless_learnt(numbers[1] % len(self.data.relations))
         return numbers
 
-    def _check(self, facts: list[tuple[int, ...]]) -> list[Verdict]:
-        return self._model(FactChecker, "check facts").check(torch.tensor(facts), self.data.answer_graph)
+    def _checker(self, false_share: float) -> Callable[[list[tuple[int, ...]]], list[Verdict]]:
+        model = self._model(FactChecker, "check facts")
+        _check_share(false_share)
+        return lambda facts: model.check(torch.tensor(facts), self.data.answer_graph, false_share)
 
     def _completer(self, top: int, among: Iterable[str] | None) -> Callable[[list[tuple[int, ...]]], list[Completion]]:
         _check_top(top)
@@ -279,3 +304,8 @@ def _read_rows(
 def _check_top(top: int | None) -> None:
     if top is not None and top < 1:
         raise UserError(f"--top must be at least 1, not {top}.")
+
+
+def _check_share(share: float) -> None:
+    if not 0 < share < 1:
+        raise UserError(f"--false-share must be above 0 and below 1, such as 0.05, and not {share}.")

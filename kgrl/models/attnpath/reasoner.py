@@ -14,6 +14,7 @@ from kgrl.metrics.ranking import leave_out
 from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.reasons import Reasons
 from kgrl.models.attnpath.rulebook import Rulebook
+from kgrl.models.checking import Judgement
 from kgrl.models.chunks import map_cores
 from kgrl.models.linking import RuleLearner
 
@@ -57,6 +58,10 @@ class Reasoner(RuleLearner):
             facts = torch.cat([self.data.train.true, held_out[held_out[:, 1] != relation]])
             self._views[relation] = graph.with_facts(facts)
         return self._views[relation]
+
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        super().adopt(data, known)
+        self.reasons = Reasons(data, self.rulebook)
 
     def learnt(self, relations: Tensor) -> Tensor:
         return torch.isin(relations, relations.new_tensor(self.relations))
@@ -104,7 +109,7 @@ class Reasoner(RuleLearner):
             scores[rows] = some
         return scores.to(device)
 
-    def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
+    def explain(self, facts: Tensor, graph: Graph) -> list[Judgement]:
         facts, graph, explained = facts.cpu(), graph.to(_CPU), {}
 
         def explain(rows: Tensor) -> None:
@@ -114,7 +119,8 @@ class Reasoner(RuleLearner):
                 evidence = self.reasons.paths(graph, searched[place], found.terms[place], self.hide_links)
                 if searched[place, 1] >= graph.num_relations:
                     evidence = [each.reversed() for each in evidence]
-                explained[row] = float(score), evidence + self.reasons.rivals(graph, rivals[place], costs[place])
+                evidence += self.reasons.rivals(graph, rivals[place], costs[place])
+                explained[row] = Judgement(float(score), evidence)
 
         map_cores(explain, self._parts(facts))
         return [explained[row] for row in range(len(facts))]

@@ -1,102 +1,76 @@
-"""Plays a batch of debates."""
+"""What a debate needs of the game in which it is played."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from kgrl.graph import Actions, Environment
-from kgrl.graph.noise import fold, uniform
-from kgrl.models.debate.agents import Policy, Rows
-from kgrl.models.debate.options import DebateOptions
-from kgrl.models.layers import pad_rows
+from kgrl.data.dataset import Dataset
+from kgrl.errors import UserError
+from kgrl.graph import Environment
+from kgrl.models.checking import Judgement
 
+Debates = TypeVar("Debates")
 
-class Arguments(NamedTuple):
-    """Both fields are [query, rollout, turn, hop]. Even turns argue for the fact, and odd ones against it."""
-
-    relations: Tensor
-    entities: Tensor
+SHOWN = 3  # arguments for each side
 
 
-class Decision(NamedTuple):
-    """One step of one agent, kept so that it can be learnt from."""
+class Stage(NamedTuple):
+    """The facts to debate, and the terms."""
 
-    intent: Tensor  # [row, width]
-    facts: Tensor  # [row, 3]
-    actions: Actions
-    row: Tensor  # [walker]
-    chosen: Tensor  # [walker], an index into `actions`
-
-
-def play(
-    agents: Sequence[Policy],
-    world: Environment,
-    facts: Tensor,
-    keys: Tensor,
-    rollouts: int,
-    rules: DebateOptions,
-) -> tuple[Arguments, list[list[Decision]]]:
-    """Debate each fact `rollouts` times. The agents take turns, and every argument starts from the head.
-
-    A *walker* is one rollout of one query. Walkers whose agent has had the same inputs so far share one
-    row, so the network runs and the edges are scored once for all of them. Each agent's decisions are
-    kept only while gradients are on.
-    """
-    turns, num_entities, num_relations = 2 * rules.rounds, world.graph.num_entities, world.graph.stay + 2
-    choice_noise = uniform(fold(keys, 0), rollouts, turns, rules.hops).flatten(0, 1)  # [walker, turn, hop]
-    hub_noise = uniform(fold(keys, 1), turns, rules.hops)  # [query, turn, hop]
-
-    queries = torch.arange(len(facts), device=facts.device)
-    start = facts[:, 0].repeat_interleave(rollouts)
-    relation = torch.full_like(start, num_relations - 1)  # the start token
-    memory = [agent.begin(facts) for agent in agents]
-    row = [queries.repeat_interleave(rollouts)] * 2  # for each agent, the row of each walker
-    query = [queries] * 2  # for each agent, the query of each row
-
-    moves = []
-    decisions: list[list[Decision]] = [[], []]
-    for turn in range(turns):
-        side, entity = turn % 2, start
-        for hop in range(rules.hops):
-            situation = (row[side] * num_relations + relation) * num_entities + entity
-            distinct, row[side] = situation.unique(return_inverse=True)
-            distinct = pad_rows(distinct)  # no walker uses the added rows
-            parent = distinct // (num_relations * num_entities)
-            query[side] = query[side][parent]
-            last = distinct // num_entities % num_relations
-            rows = Rows(parent, query[side], facts[query[side]], last, distinct % num_entities)
-
-            intent, memory[side] = agents[side].step(memory[side], rows)
-            with torch.no_grad():
-                actions = world.actions(rows.query, rows.entity, hub_noise[rows.query, turn, hop])
-                actions = actions.avoiding(world.graph, rows.entity, rows.facts[:, 2])
-                scores = agents[side].score(intent, rows.facts, actions)
-                chosen = actions.rows.sample(scores, row[side], choice_noise[:, turn, hop])
-            relation, entity = actions.relation[chosen], actions.target[chosen]
-            moves.append((relation, entity))
-            if intent.requires_grad:
-                decisions[side].append(Decision(intent, rows.facts, actions, row[side], chosen))
-
-    shape = len(facts), rollouts, turns, rules.hops
-    return Arguments(*(torch.stack(field, -1).view(shape) for field in zip(*moves, strict=True))), decisions
+    world: Environment
+    facts: Tensor  # [query, 3]
+    keys: Tensor  # [query]
+    hops: int
+    training: bool
+    random: bool  # the agents choose blindly
 
 
-def likelihood(agent: Policy, decisions: Sequence[Decision]) -> tuple[Tensor, Tensor]:
-    """The log-probability and the entropy of an agent's decisions, each [walker, step].
+class Lesson(NamedTuple):
+    """What the agents did. Even turns argue for the fact, and odd ones against it."""
 
-    All steps are scored again in one go, so that the entity table gets one gradient and not one a step.
-    """
-    intents, facts, actions, rows, chosen = zip(*decisions, strict=True)
-    joined = Actions.join(actions)
-    log_prob = joined.rows.log_softmax(agent.score(torch.cat(intents), torch.cat(facts), joined))
-    entropy = -joined.rows.sum(log_prob.exp() * log_prob)
-    first_row = torch.tensor([0, *map(len, intents[:-1])], device=log_prob.device).cumsum(0)
-    return log_prob[torch.stack(chosen, 1) + joined.rows.ptr[first_row]], entropy[torch.stack(rows, 1) + first_row]
+    start: Tensor  # [query, rollout, turn]
+    relations: Tensor  # [query, rollout, turn, hop]
+    entities: Tensor  # [query, rollout, turn, hop]
+    scores: Tensor  # [query, rollout, turn], the judge's, of each argument alone
+    log_prob: Tensor  # [query, rollout, agent, decision]
+    entropy: Tensor  # [query, rollout, agent, decision]
 
 
-def silence(facts: Tensor, stay: int, rules: DebateOptions) -> Arguments:
-    """One debate for each fact, in which nobody leaves the head."""
-    entities = facts[:, 0, None, None, None].expand(-1, 1, 2 * rules.rounds, rules.hops)
-    return Arguments(torch.full_like(entities, stay), entities)
+class Game(nn.Module, Generic[Debates]):
+    """Two agents and a judge."""
+
+    pro: nn.Module
+    con: nn.Module
+    judge: nn.Module
+    decisions: int
+    """How many an agent makes in one rollout."""
+    cost: int
+    """The memory that judging one fact takes, in walkers."""
+
+    def play(self, stage: Stage) -> Debates:
+        raise NotImplementedError
+
+    def verdicts(self, debates: Debates) -> Tensor:
+        """The judge's log-odds: [query, rollout]."""
+        raise NotImplementedError
+
+    def lesson(self, debates: Debates) -> Lesson:
+        """For debates that were played with gradients on."""
+        raise NotImplementedError
+
+    def unargued(self, stage: Stage) -> Tensor:
+        """The judge's log-odds before any argument: [query]."""
+        raise NotImplementedError
+
+    def explain(self, debates: Debates, data: Dataset) -> list[Judgement]:
+        raise NotImplementedError
+
+    def renumber(self, known: Tensor) -> None:
+        """Take other entities, given the number that each had in training, or -1."""
+
+
+def as_wide(vectors: Tensor, width: int) -> Tensor:
+    """An encoder's vectors, for a table to start from."""
+    if (theirs := vectors.shape[1]) != width:
+        raise UserError(f"The encoder is {theirs} wide, and the debate is not. Set model.width={theirs}.")
+    return vectors.detach()

@@ -1,6 +1,7 @@
 """The debate as a LightningModule."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, TypeVar, cast
 
@@ -9,35 +10,37 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from kgrl.data.dataset import Dataset
-from kgrl.data.hiding import choose_hiding, hidden_with
+from kgrl.data.dataset import Dataset, Split
+from kgrl.data.hiding import Hide, choose_hiding, hidden_with
 from kgrl.data.module import FactBatch, FactDataModule
 from kgrl.data.negatives import Negatives
-from kgrl.evidence import Evidence
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.extend.rewards import Episodes, Rewards
 from kgrl.graph import Environment, Graph
-from kgrl.graph.noise import fold, key_of
-from kgrl.models.checking import FactChecker
+from kgrl.graph.noise import key_of, permutation
+from kgrl.graph.routes import choose_hops
+from kgrl.models.checking import FactChecker, Judgement
 from kgrl.models.chunks import map_chunks
-from kgrl.models.debate.agents import Agent, Policy, RandomWalker
-from kgrl.models.debate.game import Arguments, Decision, likelihood, play, silence
-from kgrl.models.debate.judge import Judge
+from kgrl.models.debate.game import Game, Lesson, Stage
 from kgrl.models.debate.options import DebateOptions
-from kgrl.models.debate.tokens import Tokens
-from kgrl.models.debate.transcript import transcripts
+from kgrl.models.debate.pairing import Pairs, mixed, swapped
+from kgrl.models.debate.routes.game import RouteGame
+from kgrl.models.debate.walks.game import WalkGame
 from kgrl.models.reinforce import OtherRollouts, RunningMean, Standardise
 
 Phase = Literal["warm-up", "agents", "judge", "switched"]
 
 Result = TypeVar("Result")
 
+_GAMES: Mapping[str, Callable[..., Game[Any]]] = {"routes": RouteGame, "walks": WalkGame}
+_SAMPLE = 1000  # training facts by which `hops` is chosen
+
 
 class Debate(FactChecker):
     """Two agents argue for and against a fact with paths through the graph, and a judge decides."""
 
     controls = (*FactChecker.controls, "no_arguments")
-    checkpointed = ("batches", "hide")  # what `auto` chose must hold for as long as the weights do
+    checkpointed = ("batches", "hide", "hops")  # what `auto` chose must hold for as long as the weights do
 
     def __init__(
         self,
@@ -45,110 +48,104 @@ class Debate(FactChecker):
         options: DebateOptions | Mapping[str, Any] | None = None,
         encoder: GraphEncoder | None = None,
     ) -> None:
-        """With an `encoder`, the tables of both agents and of the judge start from its vectors (R2D2+)."""
+        """With an `encoder`, tables start from its vectors (R2D2+)."""
         options = DebateOptions.parse(options or {})
-        super().__init__(data, options)
+        super().__init__(data, options, options.threshold)
         self.automatic_optimization = False
         self.options = options
-        self.hide = choose_hiding(data) if options.hide == "auto" else options.hide
-
-        tokens = Tokens.of(self.graph, options.mark_tail)
-        self.pro, self.con = Agent(tokens, options.width), Agent(tokens, options.width)
-        self.judge = Judge(tokens, options.width, options.hops, options.judge_layers, options.pooling)
         self.encoder = self.frozen("encoder", encoder)
-        if self.encoder:
-            for network in (self.pro, self.con, self.judge):
-                tokens.fill(network.entities, network.relations, self.encoder)
+        self.game: Game[Any] = _GAMES[options.game](self.graph, options, self.encoder)
         self.rewards = Rewards(options.rewards, ("target", "judge_score"), self.graph, self.encoder)
         self.baseline = {
             "other_rollouts": OtherRollouts(),
-            "running_mean": RunningMean(2, options.rounds * options.hops),
+            "running_mean": RunningMean(2, self.game.decisions),
             "standardise": Standardise(),
         }[options.baseline]
+
+    @cached_property
+    def hide(self) -> Hide:
+        return choose_hiding(self.data) if self.options.hide == "auto" else self.options.hide
+
+    @cached_property
+    def hops(self) -> int:
+        if self.options.hops or self.options.game == "walks":
+            return self.options.most_hops
+        facts = self._examples.true
+        facts = facts[permutation(len(facts), 0)[:_SAMPLE]]
+        world = self.environment(self.data.graph, facts[:, None])
+        return choose_hops(world, facts, self.options.most_hops, self.options.budget)
 
     # Training
 
     @property
     def phase(self) -> Phase:
-        index = self.batches - 1
-        if self.options.switch is not None and index >= self.options.switch:
+        index, options = self.batches - 1, self.options
+        if options.switch is not None and index >= options.switch:
             return "switched"
-        block = index // self.options.block
-        return "warm-up" if block == 0 else "agents" if block % 2 else "judge"
+        block = index // options.block
+        if block == 0 or options.agents == "random":
+            return "warm-up"
+        return "agents" if block % (1 + options.judge_blocks) == 1 else "judge"
 
     def training_step(self, batch: FactBatch, batch_idx: int) -> None:
         phase = self.phase
-        batch, weights, world = self.add_negatives(batch, "tail" if phase == "switched" else self.options.swap)
-        agents: Sequence[Policy] = [RandomWalker()] * 2 if phase == "warm-up" else [self.pro, self.con]
+        pairs = self.add_negatives(batch, "tail" if phase == "switched" else self.options.swap)
+        world, random = self.environment(self.graph, pairs.hidden), phase == "warm-up" or self._random
         with torch.set_grad_enabled(phase == "agents"):
-            arguments, decisions = play(agents, world, batch.facts, batch.keys, self.options.rollouts, self.options)
+            debates = self.game.play(Stage(world, pairs.facts, pairs.keys, self.hops, True, random))
 
         judge_optimizer, agents_optimizer = cast(list[Optimizer], self.optimizers())
         if phase == "agents":
-            optimizer, losses = agents_optimizer, self.agent_losses(batch.facts, arguments, decisions)
+            optimizer, losses = agents_optimizer, self.agent_losses(pairs.facts, self.game.lesson(debates))
         else:
-            optimizer, losses = judge_optimizer, self.judge_losses(batch.facts, batch.labels, arguments)
-        self.manual_backward((weights * losses).mean())
+            optimizer, losses = judge_optimizer, self.judge_losses(self.game.verdicts(debates), pairs.labels)
+        self.manual_backward((pairs.weights * losses).mean())
         optimizer.step()
         self.zero_grad()
 
-    def add_negatives(self, batch: FactBatch, swap: Literal["head", "tail"]) -> tuple[FactBatch, Tensor, Environment]:
-        """Pair each true fact with a false one. Also gives each row's weight, and the graph as each may see it."""
-        corrupt = self.negatives.swap_head if swap == "head" else self.negatives.swap_tail
-        false, exists = corrupt(batch.facts, fold(batch.keys, 0))
-        facts = torch.cat([batch.facts, false])
-        labels = torch.cat([batch.labels, torch.zeros_like(batch.labels)])
-        keys = torch.cat([fold(batch.keys, 1), fold(batch.keys, 2)])
-        # A false fact that does not exist stays in the batch at no weight, so that all ranks do the same work.
-        # When heads are swapped, so does its true fact: each (relation, tail) must be true as often as false.
-        unpaired = batch.labels & ~exists if swap == "head" else torch.zeros_like(exists)
-        weights = torch.cat([~unpaired, exists & batch.labels]).float()
-        # A true fact's head is seen with one true answer missing. So is a false fact's, or the gap would
-        # give the label away, and the opposing agent could just show the right answer.
-        rivals = facts.where(labels[:, None], self.negatives.true_rival(facts, fold(keys, 2)))
-        world = self.environment(self.graph, torch.stack([facts, rivals], 1))
-        return FactBatch(facts, labels, keys), weights, world
+    def add_negatives(self, batch: FactBatch, swap: Literal["head", "tail", "mixed"]) -> Pairs:
+        if swap == "mixed":
+            return mixed(self.negatives, batch, self.options.mixture)
+        return swapped(self.negatives, batch, swap)
 
-    def judge_losses(self, facts: Tensor, labels: Tensor, arguments: Arguments) -> Tensor:
-        """The cross-entropy of the verdicts on each fact."""
-        verdicts = self.judge(facts, arguments).float()
+    def judge_losses(self, verdicts: Tensor, labels: Tensor) -> Tensor:
+        """The cross-entropy of the `[query, rollout]` verdicts on each fact."""
         target = labels[:, None].expand_as(verdicts).float()
-        losses = F.binary_cross_entropy_with_logits(verdicts, target, reduction="none").mean(1)
+        losses = F.binary_cross_entropy_with_logits(verdicts.float(), target, reduction="none").mean(1)
         self.track(judge_loss=losses.mean(), accuracy=((verdicts > 0) == target).float().mean())
         return losses
 
-    def agent_losses(self, facts: Tensor, arguments: Arguments, decisions: list[list[Decision]]) -> Tensor:
+    def agent_losses(self, facts: Tensor, lesson: Lesson) -> Tensor:
         """REINFORCE with a baseline and an entropy bonus on each fact, summed over the two agents."""
         with torch.no_grad():
-            episodes = self._episodes(facts, arguments)
-            rewards = self.rewards(episodes).view_as(arguments.entities)
+            episodes = self._episodes(facts, lesson)
+            rewards = self.rewards(episodes).view_as(lesson.entities)
             if self.options.returns == "argument":
                 returns = _by_agent(_sum_to_end(rewards))
             else:
                 returns = _sum_to_end(_by_agent(rewards))
-            advantages = self.baseline(returns)  # [query, rollout, agent, step]
-        pro, con = likelihood(self.pro, decisions[0]), likelihood(self.con, decisions[1])
-        log_prob, entropy = (torch.stack(pair, 1).view_as(advantages) for pair in zip(pro, con, strict=True))
+            advantages = self.baseline(returns[..., : self.game.decisions])  # a route is decided on its first step
         earned = _by_agent(rewards).sum(3).mean((0, 1))
-        self.track(pro_reward=earned[0], con_reward=earned[1], entropy=entropy.mean())
-        gain = (advantages * log_prob + self.options.entropy * entropy).mean((1, 3)).sum(1)
+        self.track(pro_reward=earned[0], con_reward=earned[1], entropy=lesson.entropy.mean())
+        gain = (advantages * lesson.log_prob + self.options.entropy * lesson.entropy).mean((1, 3)).sum(1)
         return self.rewards.loss(episodes) - gain
 
-    def data_module(self, batch_size: int = 64, seed: int = 0, valid_rows: int | None = None) -> FactDataModule:
-        examples = self.data.train.select(self.learnt(self.data.train.facts[:, 1]))
-        return FactDataModule(self.data, batch_size, seed, valid_rows, examples)
+    def data_module(self, batch_size: int = 128, seed: int = 0, valid_rows: int | None = None) -> FactDataModule:
+        return FactDataModule(self.data, batch_size, seed, valid_rows, self._examples)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self.negatives = Negatives(self.graph)
 
     def configure_optimizers(self) -> list[Optimizer]:
-        sides = self.judge.parameters(), [*self.pro.parameters(), *self.con.parameters(), *self.rewards.parameters()]
-        return [Adam(parameters, self.options.learning_rate, fused=True) for parameters in sides]
+        agents = [*self.game.pro.parameters(), *self.game.con.parameters(), *self.rewards.parameters()]
+        return [Adam(side, self.options.learning_rate, fused=True) for side in (self.game.judge.parameters(), agents)]
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        for network in (self.pro, self.con) if self.phase == "agents" else (self.judge,):
+        for network in (self.game.pro, self.game.con) if self.phase == "agents" else (self.game.judge,):
             nn.utils.clip_grad_norm_(network.parameters(), self.options.max_grad_norm)
+        if self.options.halving:
+            optimizer.param_groups[0]["lr"] = self.options.learning_rate / (1 + self.batches / self.options.halving)
 
     def milestones(self) -> dict[str, int]:
         return {"switch": self.options.switch} if self.options.switch else {}
@@ -159,42 +156,44 @@ class Debate(FactChecker):
     # Judging
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
-        return torch.cat(self._debate(facts, graph, lambda some, arguments: self.judge(some, arguments).mean(1)))
+        return torch.cat(self._each(facts, graph, lambda stage: self.game.verdicts(self.game.play(stage)).mean(1)))
 
     def score_controls(self, facts: Tensor) -> list[Tensor]:
-        no_arguments = self.judge(facts, silence(facts, self.graph.stay, self.options))[:, 0]
-        return [*super().score_controls(facts), no_arguments]
+        return [*super().score_controls(facts), torch.cat(self._each(facts, self.graph, self.game.unargued))]
 
-    def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
-        def report(some: Tensor, arguments: Arguments) -> list[tuple[float, list[Evidence]]]:
-            # An argument's weight is what it adds to the judge's opinion of the fact with no argument.
-            read, unargued = self.judge.read(some, arguments), silence(some, graph.stay, self.options)
-            weights = self.judge.scores(read) - self.judge.scores(self.judge.read(some, unargued))
-            scores = self.judge.verdicts(read).mean(1).tolist()
-            return list(zip(scores, transcripts(self.data, some, arguments, weights), strict=True))
+    def explain(self, facts: Tensor, graph: Graph) -> list[Judgement]:
+        return [*chain(*self._each(facts, graph, lambda stage: self.game.explain(self.game.play(stage), self.data)))]
 
-        return list(chain.from_iterable(self._debate(facts, graph, report)))
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        super().adopt(data, known)
+        self.game.renumber(known)
 
-    def _debate(self, facts: Tensor, graph: Graph, conclude: Callable[[Tensor, Arguments], Result]) -> list[Result]:
-        def debate(some: Tensor) -> Result:
-            keys = key_of(some)  # a fact always gets the same noise
-            world = self.environment(graph, some[:, None])
-            arguments, _ = play([self.pro, self.con], world, some, keys, self.options.test_rollouts, self.options)
-            return conclude(some, arguments)
-
-        return map_chunks(debate, facts, cost=self.options.test_rollouts)
+    def stage(self, facts: Tensor, graph: Graph) -> Stage:
+        """For judging facts, each without itself. A fact always gets the same noise."""
+        return Stage(self.environment(graph, facts[:, None]), facts, key_of(facts), self.hops, False, self._random)
 
     def environment(self, graph: Graph, hidden: Tensor) -> Environment:
         """The graph as each query may see it, given the `[query, n, 3]` facts to hide from it."""
         return Environment(graph, *hidden_with(graph, hidden, self.hide), self.options.max_actions)
 
-    def _episodes(self, facts: Tensor, arguments: Arguments) -> Episodes:
-        scores = self.judge.scores(self.judge.read(facts, arguments)).float()
-        head, asked, tail = facts.repeat_interleave(scores[0].numel(), 0).unbind(1)
-        stance = scores.new_tensor([1, -1]).repeat(scores.numel() // 2)
-        relations, entities = arguments.relations.flatten(0, 2), arguments.entities.flatten(0, 2)
+    def _each(self, facts: Tensor, graph: Graph, conclude: Callable[[Stage], Result]) -> list[Result]:
+        return map_chunks(lambda some: conclude(self.stage(some, graph)), facts, self.game.cost)
+
+    @property
+    def _random(self) -> bool:
+        return self.options.agents == "random"
+
+    @property
+    def _examples(self) -> Split:
+        return self.data.train.select(self.learnt(self.data.train.facts[:, 1]))
+
+    def _episodes(self, facts: Tensor, lesson: Lesson) -> Episodes:
+        scores = lesson.scores.float().flatten()
+        _, asked, tail = facts.repeat_interleave(len(scores) // len(facts), 0).unbind(1)
+        stance = scores.new_tensor([1, -1]).repeat(len(scores) // 2)
+        relations, entities = lesson.relations.flatten(0, 2), lesson.entities.flatten(0, 2)
         walks = relations, entities, relations != self.graph.stay
-        return Episodes(head, asked, *walks, stance, tail, scores.flatten(), encoder=self.encoder)
+        return Episodes(lesson.start.flatten(), asked, *walks, stance, tail, scores, encoder=self.encoder)
 
 
 def _by_agent(values: Tensor) -> Tensor:

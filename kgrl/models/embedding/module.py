@@ -12,11 +12,13 @@ from torch.optim import Adam, Optimizer
 from kgrl.data.dataset import Dataset
 from kgrl.data.module import FactBatch
 from kgrl.data.negatives import Negatives
+from kgrl.errors import UserError
 from kgrl.evidence import Evidence
 from kgrl.extend.encoders import build_graph_encoder
 from kgrl.graph import Graph
 from kgrl.graph.noise import key_of, permutation, uniform
 from kgrl.models.calibration import calibrate
+from kgrl.models.checking import Judgement
 from kgrl.models.embedding.options import EmbeddingOptions
 from kgrl.models.linking import LinkPredictor
 
@@ -92,11 +94,14 @@ class Embedding(LinkPredictor):
         scores = self.encoder.eval().score(torch.cat([true, false[exists]]))
         self.encoder.calibration.copy_(calibrate(scores, torch.arange(len(scores), device=self.device) < len(true)))
 
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        raise UserError("This model answers from its vectors and reads no graph. For --graph, fit --model attnpath.")
+
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         return self.encoder.log_odds(facts)
 
-    def explain(self, facts: Tensor, graph: Graph) -> list[tuple[float, list[Evidence]]]:
-        return [(score, []) for score in self.score(facts, graph).tolist()]
+    def explain(self, facts: Tensor, graph: Graph) -> list[Judgement]:
+        return [Judgement(score, []) for score in self.score(facts, graph).tolist()]
 
     def score_answers(self, queries: Tensor, graph: Graph) -> Tensor:
         everyone = torch.arange(graph.num_entities, device=queries.device)

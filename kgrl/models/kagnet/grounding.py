@@ -35,7 +35,11 @@ _SCORED = 2**14  # facts at a time
 class Grounder:
     """Works on the CPU, whatever the model's device."""
 
-    def __init__(self, data: Dataset, encoder: GraphEncoder, options: GroundingOptions) -> None:
+    def __init__(
+        self, data: Dataset, encoder: GraphEncoder, options: GroundingOptions, known: Tensor | None = None
+    ) -> None:
+        """`known` is the encoder's number for each entity, or -1, if it was trained on another graph."""
+        self.known = torch.arange(len(data.entities)) if known is None else known
         self.data, self.graph, self.encoder, self.options = data, data.answer_graph, encoder, options
 
     @cached_property
@@ -50,7 +54,12 @@ class Grounder:
         facts = graph.facts
         barred = torch.isin(facts[:, ::2], entities).any(1) | torch.isin(facts[:, 1], relations)
         facts = facts[~barred & (facts[:, 0] != facts[:, 2])]
-        scores = _score(self.encoder, facts) / graph.degrees[facts[:, ::2]].prod(1) ** options.hub_penalty
+        head, tail = self.known[facts[:, ::2]].unbind(1)
+        scores = _score(self.encoder, torch.stack([head, facts[:, 1], tail], 1).clamp(min=0))
+        scores = (
+            scores.where(head.minimum(tail) >= 0, scores.median())
+            / graph.degrees[facts[:, ::2]].prod(1) ** options.hub_penalty
+        )
         if not options.parallel:
             ends = facts[:, ::2].sort(1).values
             best = ranks(scores, ends[:, 0] * graph.num_entities + ends[:, 1]) == 0

@@ -98,6 +98,12 @@ class KagNet(Chooser):
         scores, weighed = self.weigh(exam.schemas, statements)
         return scores, find_reasons(self.data, exam.schemas, weighed)
 
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        """A new concept has the mean vector."""
+        super().adopt(data, known)
+        self._concepts = self._concepts[known].where(known[:, None] >= 0, self._concepts.mean(0))
+        self.grounder = Grounder(data, self.graph_encoder, self.options.grounding, known)
+
     def exam(self, questions: Sequence[MultipleChoice]) -> Exam:
         """A split, prepared once."""
         if (key := (id(questions), self.device)) not in self._exams:

@@ -84,6 +84,10 @@ class VRN(QuestionAnswerer):
             topic, confidence, fit, *(x[kept] for x in (question, found.entity, found.probability, found.path))
         )
 
+    def adopt(self, data: Dataset, known: Tensor) -> None:
+        super().adopt(data, known)
+        (self.averaged or self.reader).recogniser.learn_names(data.entities)
+
     def configure_optimizers(self) -> Optimizer:
         """A pretrained encoder keeps its own learning rate."""
         own = {

@@ -11,7 +11,7 @@ from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import Mention
 from kgrl.data.words import MASK
 from kgrl.extend.encoders import Encoded, TextEncoder
-from kgrl.graph import Segments
+from kgrl.graph import Names, Segments
 from kgrl.graph.segments import log_sums
 from kgrl.models.layers import mlp
 
@@ -67,6 +67,9 @@ class Recogniser(nn.Module):
     nobody = -torch.inf
     """When answering, the score of there being no topic entity."""
 
+    def learn_names(self, entities: Names) -> None:
+        """Take these for the entities that there are."""
+
     def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
         raise NotImplementedError
 
@@ -80,7 +83,10 @@ class EveryName(Recogniser):
     def __init__(self, data: Dataset, encoder: TextEncoder) -> None:
         super().__init__()
         self.encoder = encoder
-        self.names = encoder.tokenise([data.entities.label(entity) for entity in range(len(data.entities))])
+        self.learn_names(data.entities)
+
+    def learn_names(self, entities: Names) -> None:
+        self.names = self.encoder.tokenise([entities.label(entity) for entity in range(len(entities))])
 
     def propose(self, texts: Sequence[str], mentions: Sequence[Sequence[Mention]], encoder: TextEncoder) -> Candidates:
         zeros = torch.zeros(len(texts), dtype=torch.long)

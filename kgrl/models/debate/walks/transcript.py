@@ -9,9 +9,9 @@ from torch import Tensor
 
 from kgrl.data.dataset import Dataset
 from kgrl.evidence import Evidence, Step
-from kgrl.models.debate.game import Arguments
+from kgrl.models.debate.game import SHOWN
+from kgrl.models.debate.walks.play import Arguments
 
-SHOWN = 3
 _SIDES: tuple[Literal["for", "against"], ...] = ("for", "against")
 
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgrl.graph import Actions
-from kgrl.models.debate.tokens import Tokens
+from kgrl.models.debate.walks.tokens import Tokens
 from kgrl.models.layers import Linear, linear, mlp, tanh
 
 
@@ -75,8 +75,7 @@ class Agent(nn.Module):
         return Memory(len(facts), torch.cat([query_gates, relation_gates]).to(self.entities.dtype), zeros, zeros)
 
     def step(self, memory: Memory, rows: Rows) -> tuple[Tensor, Memory]:
-        head, _, tail = rows.facts.unbind(1)
-        here, place = self.tokens.disguise(rows.entity, head, tail).unique(return_inverse=True)
+        here, place = self.tokens.disguise(rows.entity, rows.facts[:, 0]).unique(return_inverse=True)
         # This sparse gradient is added to the dense one from `score`, so the sum is dense.
         entity_gates = linear(F.embedding(here, self.entities, sparse=True), self._weights(1, 2))
         looked_up = torch.stack([rows.query, memory.queries + rows.relation, len(memory.gates) + place], 1)
@@ -92,8 +91,7 @@ class Agent(nn.Module):
 
     def score(self, intent: Tensor, facts: Tensor, actions: Actions) -> Tensor:
         for_relation, for_entity = intent.chunk(2, 1)
-        head, _, tail = facts.T.contiguous()
-        targets = self.tokens.disguise(actions.target, head, tail, actions.rows)
+        targets = self.tokens.disguise(actions.target, facts[:, 0].contiguous(), actions.rows)
         scores = actions.rows.dot(for_relation, self.relations, actions.relation)
         return scores + actions.rows.dot(for_entity, self.entities, targets)
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from kgrl.models.debate.game import Arguments
-from kgrl.models.debate.tokens import Tokens
+from kgrl.models.debate.walks.play import Arguments
+from kgrl.models.debate.walks.tokens import Tokens
 from kgrl.models.layers import linear, mlp
 
 
@@ -37,7 +37,7 @@ class Judge(nn.Module):
         """y_n: [query, rollout, turn, width]."""
         head, asked, tail = facts.T[:, :, None, None, None].expand(3, *arguments.entities.shape[:-1], 1)
         relations = torch.cat([arguments.relations, asked], -1)
-        entities = torch.cat([self.tokens.disguise(arguments.entities, head, tail), tail], -1)
+        entities = torch.cat([self.tokens.disguise(arguments.entities, head), tail], -1)
         first = cast(nn.Linear, self.reader[0])
         for_relations, for_entities = first.weight.unflatten(1, (-1, 2, self.entities.shape[1])).unbind(2)
         hidden = _joined_linear(self.relations, relations, for_relations)
