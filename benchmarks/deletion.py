@@ -19,7 +19,7 @@ FACTS = 300
 def main(path):
     run = kgrl.load(path)
     data, model, graph, moves = run.data, run.model, run.data.graph, []
-    facts, every = data.test.facts[permutation(len(data.test.facts), 0)[:FACTS]], graph.facts
+    facts, every = data.test.facts[permutation(len(data.test.facts), 0, first=FACTS)], graph.facts
     for number, (fact, verdict) in enumerate(zip(facts, model.check(facts, graph), strict=True)):
         if not (paths := [each.path for each in verdict.evidence if each.path]):
             continue

@@ -63,7 +63,7 @@ def theirs(name, data, facts, epochs, device):
 
 def main(epochs=5, device="cpu"):
     data = kgrl.load_data("fb15k-237")
-    facts = data.valid.true[permutation(len(data.valid.true), 0)[:RANKED]]
+    facts = data.valid.true[permutation(len(data.valid.true), 0, first=RANKED)]
     for name in ENCODERS:
         results = {
             side: run(name, data, facts, int(epochs), device) for side, run in (("kgrl", ours), ("PyKEEN", theirs))

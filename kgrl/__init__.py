@@ -3,6 +3,7 @@
 Importing this package is instant: torch and Lightning load when a verb is first used.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from kgrl.runs.fitting import fit
     from kgrl.runs.run import Run, load
     from kgrl.runs.sources import load_data
+
+# Torch reads this once. Large tensors then get huge pages, which halves the time to index a large graph.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 __all__ = ["Run", "UserError", "compare", "fit", "load", "load_data", "use_plugin"]
 

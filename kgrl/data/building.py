@@ -1,19 +1,25 @@
 """From named facts to a dataset: numbering, splitting, and false facts to be tested on."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from math import ceil
+from operator import itemgetter
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from kgrl.data.cells import Array, Column
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.negatives import Negatives
 from kgrl.data.splitting import FEW, HELD_OUT_AT_MOST, HELD_OUT_SHARE
 from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
 from kgrl.graph.noise import fold, permutation
+from kgrl.graph.sorting import ordered
 
 Row = tuple[str, str, str] | tuple[str, str, str, bool]
 """A fact as (head, relation, tail), and perhaps whether it is true."""
@@ -23,10 +29,46 @@ _ATTEMPTS = 4  # at a false fact, for each end of a true one
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Facts:
+    """Rows, held as columns."""
+
+    heads: Column
+    relations: Column
+    tails: Column
+    truth: Array
+
+    @classmethod
+    def of(cls, rows: "Sequence[Row] | Facts") -> "Facts":
+        if isinstance(rows, Facts):
+            return rows
+        heads, relations, tails = (Column.of(map(itemgetter(part), rows)) for part in range(3))
+        return Facts(heads, relations, tails, np.array([all(row[3:]) for row in rows], bool))
+
+    @classmethod
+    def join(cls, parts: Sequence["Facts"]) -> "Facts":
+        if len(parts) < 2:
+            return parts[0] if parts else Facts.of([])
+        heads, relations, tails, truth = zip(*(vars(each).values() for each in parts), strict=True)
+        return Facts(Column.join(heads), Column.join(relations), Column.join(tails), np.concatenate(truth))
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __iter__(self) -> Iterator[Row]:
+        return zip(self.heads, self.relations, self.tails, self.truth.tolist(), strict=True)
+
+    def number(self, entities: Names, relations: Names) -> Split:
+        """In sorted order."""
+        named = (self.heads, entities), (self.relations, relations), (self.tails, entities)
+        facts = np.stack([column.map(names.numbers.__getitem__, np.int64) for column, names in named])
+        return Split(torch.from_numpy(facts).T, torch.from_numpy(self.truth)).sorted()
+
+
 def build_dataset(
-    train: Sequence[Row],
-    valid: Sequence[Row] = (),
-    test: Sequence[Row] = (),
+    train: Sequence[Row] | Facts,
+    valid: Sequence[Row] | Facts = (),
+    test: Sequence[Row] | Facts = (),
     *,
     entity_labels: Mapping[str, str] | None = None,
     relation_labels: Mapping[str, str] | None = None,
@@ -39,24 +81,28 @@ def build_dataset(
     it is. Any other gets type-plausible ones: as many as it has true facts, where that many can be made.
     A graph that is only there to answer questions on needs neither: turn off `hold_out`.
     """
-    rows = [*train, *valid, *test]
-    entities = Names("entity", (name for row in rows for name in (row[0], row[2])), entity_labels)
-    relations = Names("relation", (row[1] for row in rows), relation_labels)
-    given = {"train": train, "valid": valid, "test": test}
-    splits = {name: number_rows(split, entities, relations) for name, split in given.items()}
-    graph = partial(Graph, num_entities=len(entities), num_relations=len(relations))
+    given = {"train": Facts.of(train), "valid": Facts.of(valid), "test": Facts.of(test)}
+    ends = set[str]().union(*(end.distinct() for each in given.values() for end in (each.heads, each.tails)))
+    entities = Names("entity", ends, entity_labels)
+    relations = Names("relation", chain(*(each.relations.distinct() for each in given.values())), relation_labels)
+    splits = {name: facts.number(entities, relations) for name, facts in given.items()}
 
-    known = graph(torch.cat([split.true for split in splits.values()]))
+    def among(facts: Tensor, others: Tensor) -> Tensor:
+        if not len(others):
+            return torch.zeros(len(facts), dtype=torch.bool)
+        return Graph(others, len(entities), len(relations)).contains(facts)
+
     false = torch.cat([split.facts[~split.labels] for split in splits.values()])
-    for head, relation, tail in false[known.contains(false)][:1].tolist():
-        fact = entities.ids[head], relations.ids[relation], entities.ids[tail]
-        raise UserError(f"The fact {fact} is given as both true and false. Keep one of the two rows.")
+    for true in (split.true for split in splits.values()):
+        for head, relation, tail in true[among(true, false)][:1].tolist():
+            fact = entities.ids[head], relations.ids[relation], entities.ids[tail]
+            raise UserError(f"The fact {fact} is given as both true and false. Keep one of the two rows.")
 
     splits["train"] = splits["train"].select(_first_of_each(splits["train"].facts))
     # Benchmarks repeat a few false facts between validation and test, and are scored as they were published.
     later = {"train": torch.cat([splits["valid"].facts, splits["test"].facts]), "valid": splits["test"].true}
     for name, facts in later.items():
-        if (seen := graph(facts).contains(splits[name].facts)).any():
+        if (seen := among(splits[name].facts, facts)).any():
             log.warning("%d facts of %s are also in a later split, and are left out of %s.", seen.sum(), name, name)
             splits[name] = splits[name].select(~seen)
     for name, split in splits.items():
@@ -84,16 +130,9 @@ def hold_out_facts(data: Dataset, seed: int) -> Dataset:
     return replace(data, train=splits["train"], valid=splits["valid"], test=splits["test"])
 
 
-def number_rows(rows: Sequence[Row], entities: Names, relations: Names) -> Split:
-    entity, relation = entities.numbers, relations.numbers
-    numbers = sorted((entity[row[0]], relation[row[1]], entity[row[2]], all(row[3:])) for row in rows)
-    table = torch.tensor(numbers, dtype=torch.long).view(-1, 4)
-    return Split(table[:, :3], table[:, 3].bool())
-
-
 def _first_of_each(facts: Tensor) -> Tensor:
     """Which facts differ from the one before."""
-    return facts.diff(dim=0, prepend=facts[:1] - 1).any(1)
+    return F.pad((facts[1:] != facts[:-1]).any(1), (min(len(facts), 1), 0), value=True)
 
 
 def _hold_out(split: Split, wanted: Tensor, graph: Graph, total: int, seed: int) -> Tensor:
@@ -104,18 +143,16 @@ def _hold_out(split: Split, wanted: Tensor, graph: Graph, total: int, seed: int)
     """
     head, relation, tail = split.facts.unbind(1)
     key = fold(torch.tensor(seed), head.minimum(tail), relation, head.maximum(tail))
-    groups, group, sizes = key.unique(return_inverse=True, return_counts=True)  # sorted by hash, so shuffled
-    ends = torch.cat([head, tail, relation + graph.num_entities])[split.labels.repeat(3)]
-    last = torch.full((graph.num_entities + graph.num_relations,), -1)
-    last.scatter_reduce_(0, ends, group[split.labels].repeat(3), "amax")
-    for protected in (last, last[graph.num_entities :]):
-        free = torch.ones(len(groups) + 1, dtype=torch.bool)  # the last place stands for "has no fact"
-        free[group[~wanted]] = free[protected] = False
-        if free[group[split.labels]].any():
-            break
-    sizes = sizes * free[:-1]
-    count = min(HELD_OUT_SHARE * total, HELD_OUT_AT_MOST, int(sizes.sum()) / 2)
-    return (free[:-1] & (sizes.cumsum(0) - sizes < count))[group]
+    # Groups go in the order of their keys, and the last true one of each entity and relation stays.
+    last = torch.full((graph.num_entities + graph.num_relations,), torch.iinfo(key.dtype).min)
+    owners, true_keys = (relation + graph.num_entities, head, tail), key.where(split.labels, last[0])
+    for owner in owners:
+        last.scatter_reduce_(0, owner, true_keys, "amax")
+    spare = [last.index_select(0, owner) != key for owner in owners]
+    free = wanted & spare[0] & spare[1] & spare[2]
+    free = free if (free & split.labels).any() else wanted & spare[0]
+    count = ceil(min(HELD_OUT_SHARE * total, HELD_OUT_AT_MOST, int(free.sum()) / 2))
+    return free & (key <= ordered(key[free])[count - 1]) if count else free & False
 
 
 def _balance(split: Split, negatives: Negatives, taken: Tensor, seed: int) -> Split:

@@ -18,6 +18,8 @@ from kgrl.data.tables import Table
 from kgrl.data.text import canonical
 from kgrl.errors import UserError
 from kgrl.graph import Graph, Names
+from kgrl.graph.adjacency import Index
+from kgrl.graph.sorting import divide, ordered
 
 
 class Split(NamedTuple):
@@ -26,16 +28,31 @@ class Split(NamedTuple):
 
     @property
     def true(self) -> Tensor:
-        return self.facts[self.labels]
+        """This may be `facts` itself."""
+        return self.facts if self.labels.all() else self.select(self.labels).facts
 
     @classmethod
     def join(cls, splits: Sequence["Split"]) -> "Split":
         """In sorted order, with each row once."""
-        rows = torch.cat([torch.column_stack(split) for split in splits]).unique(dim=0)
-        return Split(rows[:, :3], rows[:, 3].bool())
+        return cls(*map(torch.cat, zip(*splits, strict=True))).sorted(distinct=True)
+
+    def sorted(self, distinct: bool = False) -> "Split":
+        """By head, relation, tail and label."""
+        entities, relations = (
+            int(each.max()) + 1 if len(each) else 1 for each in (self.facts[:, ::2], self.facts[:, 1])
+        )
+        head, relation, tail = self.facts.unbind(1)
+        keys = ordered((head * relations).add_(relation).mul_(entities).add_(tail).mul_(2).add_(self.labels), distinct)
+        labels, facts = (keys & 1).bool(), keys.new_empty(len(keys), 3)
+        keys >>= 1
+        for column, size in (2, entities), (1, relations):
+            keys, facts[:, column] = divide(keys, size)
+        facts[:, 0] = keys
+        return Split(facts, labels)
 
     def select(self, rows: Tensor) -> "Split":
-        return Split(self.facts[rows], self.labels[rows])
+        rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
+        return Split(self.facts.index_select(0, rows), self.labels.index_select(0, rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +100,18 @@ class Dataset:
     def graph_of(self, *splits: str) -> Graph:
         """The true facts of these splits."""
         if splits not in self._graphs:
-            facts = torch.cat([self.splits[name].true for name in splits])
-            marks = self.scope.closed, self.scope.kinds(len(self.entities))
-            self._graphs[splits] = Graph(facts, len(self.entities), len(self.relations), *marks)
+            parts = [self.splits[name].true for name in splits]
+            self._graphs[splits] = self._graph(torch.cat(parts) if len(parts) > 1 else parts[0])
         return self._graphs[splits]
+
+    def indexed(self, index: Index) -> Self:
+        """Take the index of the training graph as given."""
+        self._graphs["train",] = self._graph(index)
+        return self
+
+    def _graph(self, facts: Tensor | Index) -> Graph:
+        entities = len(self.entities)
+        return Graph(facts, entities, len(self.relations), self.scope.closed, self.scope.kinds(entities))
 
     @cached_property
     def _graphs(self) -> dict[tuple[str, ...], Graph]:
@@ -117,8 +142,8 @@ class Dataset:
         about = {"given": np.array(self.given, dtype=str), "tasks": np.array(self.tasks, dtype=int)}
         np.savez(folder / "splits.npz", allow_pickle=False, **about, **rows)
         (folder / "scope.json").write_text(json.dumps(vars(self.scope)), encoding="utf-8")
-        tables = [vars(table) | {"path": table.path.name} for table in self.tables]
-        (folder / "tables.json").write_text(json.dumps(tables), encoding="utf-8")
+        for number, table in enumerate(self.tables):
+            table.save(folder / f"table-{number}.json")
         if self.questions:
             self.questions.save(folder / "questions.json")
         if self.choices:
@@ -139,7 +164,7 @@ class Dataset:
 
 
 def saved_tables(folder: Path) -> list[Table]:
-    return [Table(**each | {"path": Path(each["path"])}) for each in json.loads((folder / "tables.json").read_bytes())]
+    return [Table.load(path) for path in sorted(folder.glob("table-*.json"))]
 
 
 def look_up(names: Names, name: str) -> int:

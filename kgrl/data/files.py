@@ -6,14 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kgrl.data.building import Row, build_dataset, hold_out_facts
+import numpy as np
+
+from kgrl.data.building import Facts, Row, build_dataset, hold_out_facts
 from kgrl.data.dataset import Dataset
 from kgrl.data.formats import RDF, SUFFIXES
 from kgrl.data.options import FileOptions
 from kgrl.data.rdf import LABEL, is_literal, read_rdf_labels
+from kgrl.data.remembering import LARGE, remembered
 from kgrl.data.scope import Scope
 from kgrl.data.tables import Columns, Table, header_advice, read_table
-from kgrl.data.text import unpacked
+from kgrl.data.text import MAX_BYTES, unpacked
 from kgrl.errors import UserError
 from kgrl.graph import Names
 
@@ -31,8 +34,12 @@ log = logging.getLogger(__name__)
 
 
 def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
-    data = read_graph(source, options)
-    return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
+    def read() -> Dataset:
+        data = read_graph(source, options)
+        return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
+
+    large = isinstance(source, Path) and source.is_file() and LARGE <= source.stat().st_size <= MAX_BYTES
+    return remembered(source, options, read) if large else read()
 
 
 def read_graph(source: Path | Any, options: FileOptions) -> Dataset:
@@ -48,15 +55,16 @@ def read_graph(source: Path | Any, options: FileOptions) -> Dataset:
                 log.warning("%s has no %s file, so that split is held out from the training facts.", source, split)
     tables, splits = [], []
     for listed in sources.values():
-        splits.append(rows := list[Row]())
+        parts = []
         for each, true in listed:
             tables.append(read_fact_table(each, options.columns, options.encoding))
             facts = _facts_of(tables[-1], options.columns)
-            rows += facts if true else [(*fact[:3], False) for fact in facts]
+            parts.append(replace(facts, truth=facts.truth & true))
+        splits.append(Facts.join(parts))
 
     rdf = any(unpacked(table.path).suffix in RDF for table in tables)
     labels = read_rdf_labels([row for rows in splits for row in rows]) if rdf else {}
-    train, valid, test = ([row for row in rows if row[1] != LABEL] for rows in splits) if rdf else splits
+    train, valid, test = (Facts.of([row for row in rows if row[1] != LABEL]) for rows in splits) if rdf else splits
     data = build_dataset(train, valid, test, entity_labels=labels, relation_labels=labels, hold_out=False)
     literals = [number for id_, number in data.entities.numbers.items() if is_literal(id_)] if rdf else []
     false = [fact for split in data.splits.values() for fact in split.facts[~split.labels].tolist()]
@@ -65,24 +73,24 @@ def read_graph(source: Path | Any, options: FileOptions) -> Dataset:
 
 def read_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "auto") -> list[Row]:
     """Rows of (head, relation, tail, truth). With no label column, every fact is true."""
-    return _facts_of(read_fact_table(path, columns, encoding), columns)
+    return [*_facts_of(read_fact_table(path, columns, encoding), columns)]
 
 
-def _facts_of(table: Table, columns: Sequence[str] | None) -> list[Row]:
+def _facts_of(table: Table, columns: Sequence[str] | None) -> Facts:
     if table.guessed:
         _refuse_doubtful_columns(table)
-    first, *rest = table.columns["relation"]
-    if first.lower() in ("relation", "rel", "predicate", "relationship") and first not in rest:
+    first, rest = table.columns["relation"][0], table.columns["relation"][1:]
+    if first.lower() in ("relation", "rel", "predicate", "relationship") and first not in rest.distinct():
         raise table.error(0, "this looks like a header. Pass --columns its names, and not positions.")
     if "label" not in table.columns and len(columns or ()) < 4:
         _refuse_unnamed_labels(table)
-    labels = table.columns.get("label", ["true"] * len(table.lines))
-    advice = header_advice(FACT) if table.guessed else "If that is not the label, end --columns with 'none'."
-    for row, label in enumerate(labels):
-        if label.lower() not in TRUTH:
-            raise table.error(row, f"the label {label!r} is not 1, 0, true or false. {advice}")
-    truth = (TRUTH[label.lower()] for label in labels)
-    return list(zip(table.columns["head"], table.columns["relation"], table.columns["tail"], truth, strict=True))
+    truth = np.ones(len(table.lines), bool)
+    if labels := table.columns.get("label"):
+        advice = header_advice(FACT) if table.guessed else "If that is not the label, end --columns with 'none'."
+        for row in labels.map(lambda label: label.lower() not in TRUTH, bool).nonzero()[0][:1]:
+            raise table.error(row, f"the label {labels[row]!r} is not 1, 0, true or false. {advice}")
+        truth = labels.map(lambda label: TRUTH[label.lower()], bool)
+    return Facts(table.columns["head"], table.columns["relation"], table.columns["tail"], truth)
 
 
 def read_false_facts(path: Path, columns: Sequence[str] | None = None, encoding: str = "auto") -> list[Row]:
@@ -125,7 +133,7 @@ def split_file(folder: Path, stems: Sequence[str]) -> Path | None:
 def _refuse_unnamed_labels(table: Table) -> None:
     """Stop before false facts become true because their column has a name that we do not know."""
     for title, cells in table.others.items():
-        if {TRUTH.get(cell.lower()) for cell in cells if cell} == {True, False}:
+        if {TRUTH.get(cell.lower()) for cell in cells.distinct() if cell} == {True, False}:
             raise UserError(
                 f"{table.path}: does the column {title!r} say which facts are true? Pass --columns with the head, "
                 f"relation and tail columns, then {title!r} if it does or 'none' if it does not."
@@ -135,9 +143,11 @@ def _refuse_unnamed_labels(table: Table) -> None:
 def _refuse_doubtful_columns(table: Table) -> None:
     """With no header that we know, stop before a header becomes a fact or entities become relations."""
     head, relation, tail = (table.columns[name] for name in FACT)
-    heads, relations, tails = set(head[1:]), set(relation[1:]), set(tail[1:])
+    heads, relations, tails = head[1:].distinct(), relation[1:].distinct(), tail[1:].distinct()
     repeats = len(head) - 1 > len(relations)  # otherwise a relation that occurs once means nothing
-    title = relation[0].lower() in ("relation", *FACT["relation"]) or {head[0], tail[0]}.isdisjoint(heads | tails)
+    title = relation[0].lower() in ("relation", *FACT["relation"]) or all(
+        map({head[0], tail[0]}.isdisjoint, (heads, tails))
+    )
     if repeats and title and relation[0] not in relations:
         raise table.error(
             0, f"this relation occurs nowhere else, so the row looks like a header. {header_advice(FACT)}"

@@ -6,15 +6,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, time
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
+from kgrl.data.cells import Grid
 from kgrl.data.text import canonical, error_at, read_bytes, read_text, refuse_if_huge, unpacked
 from kgrl.errors import UserError
 
-Rows = list[tuple[int, list[str]]]  # each with its line
-
+BLOCK = 512  # rows at a time
 JSON, RDF = (".jsonl", ".ndjson", ".json"), (".nt", ".ttl")
 IN_MEMORY = Path("(in memory)")
 
@@ -22,23 +23,17 @@ _ANONYMOUS = re.compile(r"_:[0-9a-f]{24,32}")  # the random name that the parser
 
 
 class Sheet(NamedTuple):
-    """The rows that hold something, with no spaces around cells and no empty cells at the end."""
-
-    rows: Rows
+    rows: Grid
     titled: bool = False
     """The format says that the first row is a header."""
     delimited: bool = False
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, Iterable[Any]]], titles: Iterable[Any] | None = None) -> "Sheet":
-        kept = []
-        for line, row in [(1, titles), *rows] if titles is not None else rows:
-            cells = [canonical(_text(cell)).strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                kept.append((line, cells))
-        return cls(kept, titles is not None)
+        rest = iter(rows) if titles is None else chain([(1, titles)], rows)
+        blocks = iter(lambda: [(line, [*map(_text, row)]) for line, row in islice(rest, BLOCK)], [])
+        grid = Grid.of((tuple(zip(*block, strict=True)) for block in blocks), lambda text: canonical(text).strip())  # type: ignore[misc]
+        return cls(grid, titles is not None)
 
 
 def read_sheets(path: Path, encoding: str) -> list[Sheet] | None:
@@ -105,6 +100,8 @@ def _relation(head: Any, tail: Any, *rest: Any) -> Any:
 
 def _text(cell: Any) -> str:
     """As a spreadsheet shows it. No cell can hold a list."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, datetime) and cell.time() == time():
         return str(cell.date())
     if isinstance(cell, float):
@@ -122,7 +119,7 @@ def _needing(module: str, extra: str) -> Any:
 
 
 def _parquet(path: Path) -> list[Sheet]:
-    file = _needing("pyarrow.parquet", "parquet").ParquetFile(io.BytesIO(read_bytes(path, long_lines=True)))
+    file = import_module("pyarrow.parquet").ParquetFile(io.BytesIO(read_bytes(path, long_lines=True)))
     about, rows, size = file.metadata, list[Any](), 0
     refuse_if_huge(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
     refuse_if_huge(path, about.num_rows * about.num_columns * 4)

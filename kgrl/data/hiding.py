@@ -40,7 +40,7 @@ def shortcuts(graph: Graph, facts: Tensor) -> tuple[float, float]:
 def choose_hiding(data: Dataset) -> Hide:
     """Hide the shortcuts that training facts have and validation facts lack, or a model learns to need them."""
     train = data.train.true
-    train_mirror, train_other = shortcuts(data.graph, train[permutation(len(train), 0)[:10_000]])
+    train_mirror, train_other = shortcuts(data.graph, train[permutation(len(train), 0, first=10_000)])
     valid_mirror, valid_other = shortcuts(data.graph, data.valid.true)
     if valid_other < train_other / 10:
         return "pair"

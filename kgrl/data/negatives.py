@@ -1,5 +1,7 @@
 """False facts that look like true ones."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -16,28 +18,29 @@ class Negatives:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        edges = torch.arange(graph.num_edges, device=graph.keys.device)
-        source, relation, target = graph.triples(edges).unbind(1)
-        # The pool lists the plausible targets of each relation, in order.
-        place = torch.searchsorted(pool := graph.ranges(), relation * graph.num_entities + target)
-        self._pool = pool % graph.num_entities
-        self._pool_ptr = torch.searchsorted(pool, torch.arange(graph.stay + 1).to(pool) * graph.num_entities)
-        self._uses = ptr_of(place.bincount(minlength=len(pool)))
-        # For each edge, how many false answers to its (source, relation) come before its target.
-        first, _ = graph.span(source, relation)
-        self._false_before = first * graph.num_entities + (place - self._pool_ptr[relation]) - (edges - first)
+        self.graph, self._pool = graph, graph.ranges()  # the plausible targets of each relation, in order
+        starts = torch.arange(graph.stay + 1, device=self._pool.device) * graph.num_entities
+        self._pool_ptr = torch.searchsorted(self._pool, starts)
+        self._halvings = int(graph.targets.edges.max()).bit_length()
 
     def swap_tail(self, facts: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         """A false fact for each fact, and whether one exists. Where none does, the fact itself is returned."""
-        head, relation, tail = facts.unbind(1)
-        first, num_true = self.graph.span(head, relation)
+        graph, (head, relation, tail) = self.graph, facts.unbind(1)
+        first, num_true = graph.span(head, relation)
         num_false = self._pool_ptr[relation + 1] - self._pool_ptr[relation] - num_true
-        k = (uniform(keys) * num_false).long()
-        skipped = torch.searchsorted(self._false_before, first * self.graph.num_entities + k, right=True) - first
+        place, base = self._pool_ptr[relation] + (uniform(keys) * num_false).long(), relation * graph.num_entities
+        # Bisect for the most true answers n, such that the n-th is among the first k + n of the pool.
+        skipped = torch.zeros_like(place)
+        for step in reversed(range(self._halvings)):
+            more = (skipped + 2**step).minimum(num_true)
+            passed = (
+                base + graph.target[first + more - 1] <= self._pool[(place + more - 1).clamp(max=len(self._pool) - 1)]
+            )
+            skipped = more.where(passed, skipped)
         exists = num_false > 0
-        drawn = self._pool[(self._pool_ptr[relation] + k + skipped.minimum(num_true)) * exists]
-        return torch.stack([head, relation, drawn.where(exists, tail)], 1), exists
+        return torch.stack(
+            [head, relation, (self._pool[(place + skipped) * exists] - base).where(exists, tail)], 1
+        ), exists
 
     def swap_head(self, facts: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         swapped, exists = self.swap_tail(self.graph.invert(facts), keys)
@@ -49,9 +52,14 @@ class Negatives:
 
     def popular_tail(self, facts: Tensor, keys: Tensor) -> Tensor:
         """With the tail of a random fact of the same relation. The result may be true."""
-        first, end = (self._uses[self._pool_ptr[facts[:, 1] + step]] for step in (0, 1))
+        ptr, entity, _ = self.graph.targets
+        first, end = (self._uses[ptr[facts[:, 1] + step]] for step in (0, 1))
         place = torch.searchsorted(self._uses, first + (uniform(keys) * (end - first)).long(), right=True) - 1
-        return torch.column_stack([facts[:, :2], self._pool[place.clamp(max=len(self._pool) - 1)]])
+        return torch.column_stack([facts[:, :2], entity[place.clamp(max=len(entity) - 1)]])
+
+    @cached_property
+    def _uses(self) -> Tensor:
+        return ptr_of(self.graph.targets.edges)
 
     def any_tail(self, facts: Tensor, keys: Tensor) -> Tensor:
         """With any entity for a tail. The result may be true."""

@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 
 from filelock import FileLock
 
 from kgrl.data.download import cache_folder
 from kgrl.errors import UserError
+
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
+"""What reading a damaged file can raise."""
 
 
 @contextmanager
@@ -37,12 +41,12 @@ def save_tensors(tensors: Any, path: Path) -> None:
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def load_tensors(path: Path) -> Any:
+def load_tensors(path: Path, mapped: bool = False) -> Any:
     """On the CPU. Nothing in the file is executed."""
     import torch
 
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception as error:  # a damaged pickle can fail in any way
         raise UserError(f"{path} is damaged.") from error
 

@@ -1,14 +1,18 @@
 """A dataset in numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kgrl.data.dataset import Dataset
+from kgrl.data.cells import Column
+from kgrl.data.dataset import Dataset, Split
 from kgrl.data.files import FACT
+from kgrl.data.tables import Table
 from kgrl.graph.difficulty import Difficulty
-from kgrl.graph.noise import permutation
+from kgrl.graph.noise import fold, permutation
+from kgrl.graph.sorting import ordered
 
 _NAMED, _SAMPLED = 5, 10_000
 _INVERSE, _NOTABLE = 0.6, 0.05  # shares of facts
@@ -16,9 +20,8 @@ _INVERSE, _NOTABLE = 0.6, 0.05  # shares of facts
 
 def summarise(data: Dataset) -> dict[str, Any]:
     """Counts of true facts, entities and relations; the splits; and the degrees of the training graph."""
-    true = torch.cat([split.true for split in data.splits.values()]).unique(dim=0)
+    true = Split.join([*data.splits.values()]).true
     per_relation = zip(data.relations.ids, true[:, 1].bincount(minlength=len(data.relations)).tolist(), strict=True)
-    rows = {row for table in data.tables for row in table.rows(*FACT)}
     degrees = data.graph.degrees
     return {
         "facts": len(true),
@@ -33,10 +36,19 @@ def summarise(data: Dataset) -> dict[str, Any]:
             }
             for name, split in data.splits.items()
         },
-        "duplicate_rows": sum(len(table.lines) for table in data.tables) - len(rows),
+        "duplicate_rows": _count_repeats(data.tables),
         "degree": {"median": int(degrees.median()), "max": int(degrees.max())},
         "facts_by_relation": dict(sorted(per_relation, key=lambda item: -item[1])),
     }
+
+
+def _count_repeats(tables: Sequence[Table]) -> int:
+    if not tables:
+        return 0
+    keys = torch.tensor(0)
+    for name in FACT:
+        keys = fold(keys, torch.from_numpy(Column.join([table.columns[name] for table in tables]).map(hash, "int64")))
+    return len(keys) - len(ordered(keys, distinct=True))
 
 
 def describe_test(data: Dataset) -> str:
@@ -61,7 +73,7 @@ def _leakage(data: Dataset, facts: Tensor) -> dict[str, int]:
         relation = found[:, 1].where(found[:, 0] == some[row, 0], graph.inverse(found[:, 1]))
         return row, some[row, 1] * graph.stay + relation
 
-    sample = data.train.true[permutation(len(data.train.true), 0)[:_SAMPLED]]
+    sample = data.train.true[permutation(len(data.train.true), 0, first=_SAMPLED)]
     pairs, counts = links(sample)[1].unique(return_counts=True)
     usual = pairs[counts > _INVERSE * sample[:, 1].bincount(minlength=relations)[pairs // graph.stay]]
     row, pairs = links(facts)

@@ -2,44 +2,69 @@
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from kgrl.data.formats import IN_MEMORY, Rows, Sheet, json_lines, read_sheets, sheet_of
+import numpy as np
+
+from kgrl.data.cells import Array, Column, Grid
+from kgrl.data.formats import BLOCK, IN_MEMORY, Sheet, json_lines, read_sheets, sheet_of
 from kgrl.data.text import canonical, error_at, read_text, unpacked
 from kgrl.errors import UserError, unknown
 
 Columns = Mapping[str, Sequence[str]]
 """The columns wanted, in their usual order, each with the other names that a header may give it."""
 
+Rows = list[tuple[int, list[str]]]  # each with its line
+
 _HEADER_WITHIN = 20  # rows
+_PIECE = 2**20  # characters
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     path: Path
-    lines: list[int]
+    lines: Array
     """The line on which each row starts."""
-    columns: dict[str, list[str]]
-    others: dict[str, list[str]]
+    columns: dict[str, Column]
+    others: dict[str, Column]
     """The other columns, by title or else by position."""
     guessed: bool
     """Neither a header nor the caller said which column is which, so the usual order was assumed."""
 
     def error(self, row: int, problem: str) -> UserError:
-        return error_at(self.path, self.lines[row], problem)
+        return error_at(self.path, int(self.lines[row]), problem)
 
     def rows(self, *names: str) -> Iterator[tuple[str, ...]]:
         return zip(*(self.columns[name] for name in names), strict=True)
 
     def origins(self) -> list["Origin"]:
         carried = self.others | {name: cells for name, cells in self.columns.items() if name in ("label", "answers")}
-        return [Origin(line, {key: cells[n] for key, cells in carried.items()}) for n, line in enumerate(self.lines)]
+        return [
+            Origin(line, {key: cells[n] for key, cells in carried.items()})
+            for n, line in enumerate(self.lines.tolist())
+        ]
+
+    def save(self, path: Path) -> None:
+        """To a `.json` file for the text, and a `.npy` one beside it for the numbers."""
+        columns = [*self.columns.values(), *self.others.values()]
+        about = {"path": self.path.name, "columns": [*self.columns], "others": [*self.others], "guessed": self.guessed}
+        path.write_text(json.dumps(about | {"texts": columns[0].texts}), encoding="utf-8")
+        np.save(path.with_suffix(".npy"), np.stack([self.lines, *(each.codes for each in columns)]))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        about = json.loads(path.read_bytes())
+        lines, *rest = np.load(path.with_suffix(".npy"))
+        cells = (Column(about["texts"], codes) for codes in rest)
+        columns, others = (dict(zip(about[part], cells, strict=False)) for part in ("columns", "others"))
+        return cls(Path(about["path"]), lines, columns, others, about["guessed"])
 
 
 class Origin(NamedTuple):
@@ -69,8 +94,8 @@ def read_table(
     if columns and not len(required) <= len(columns) == len(set(columns)) <= len(wanted):
         raise UserError(f"--columns takes one different column for each of: {', '.join(wanted)}.")
     path = source if isinstance(source, Path) else IN_MEMORY
-    rows, titled, delimited = _sheet(path, required, encoding, columns) if path is source else sheet_of(source)
-    if not rows:
+    grid, titled, delimited = _sheet(path, required, encoding, columns) if path is source else sheet_of(source)
+    if not (rows := grid.top(_HEADER_WITHIN)):
         raise UserError(f"{path} is empty.")
 
     header, positions = _locate_columns(path, rows[:1] if titled else rows, wanted, len(required), columns)
@@ -85,30 +110,32 @@ def read_table(
             raise error_at(path, rows[0][0], f"{width} columns and no header. {header_advice(required)}")
         positions = {name: position for position, name in enumerate(wanted) if position < width}
     if header is not None:
-        rows = [(line, cells) for line, cells in rows[header + 1 :] if titled or cells != titles]
-        if not rows and not (gaps and "label" in positions):  # an audit's export may list nothing
+        kept = np.arange(len(grid)) > header
+        kept[[] if titled else grid.repeats(header)] = False
+        if not (grid := grid.select(kept)) and not (
+            gaps and "label" in positions
+        ):  # an audit's export may list nothing
             raise UserError(f"{path} has a header and no rows.")
         if not delimited:  # no separator can have gone astray, so cells past the header are notes
-            width = max(len(cells) for _, cells in [(0, titles), *rows])
+            width = int(grid.widths.max(initial=len(titles)))
             titles = titles + [""] * (width - len(titles))
 
-    for line, cells in rows:
-        if len(cells) > width and (titles or guessed):
-            raise error_at(path, line, f"{len(cells)} cells, not {width}. Quote a cell that holds the separator.")
-        for name, position in positions.items():
-            if not gaps and (position >= len(cells) or not cells[position]):
-                raise error_at(path, line, f"the {name} is missing. Each row needs: {', '.join(positions)}.")
-
-    def column(position: int) -> list[str]:
-        return [cells[position] if position < len(cells) else "" for _, cells in rows]
+    found = {name: grid.column(position) for name, position in positions.items()}
+    too_wide = (grid.widths > width) & bool(titles or guessed)
+    missing = {} if gaps else {name: column.codes == 0 for name, column in found.items()}
+    for row in np.logical_or.reduce([too_wide, *missing.values()]).nonzero()[0][:1]:
+        problem = f"{grid.widths[row]} cells, not {width}. Quote a cell that holds the separator."
+        if not too_wide[row]:
+            name = next(name for name, empty in missing.items() if empty[row])
+            problem = f"the {name} is missing. Each row needs: {', '.join(positions)}."
+        raise error_at(path, grid.lines[row], problem)
 
     titles = titles or [str(position + 1) for position in range(width)]
     titles = [
         title if title and titles.count(title) == 1 else f"{title} {n}".strip() for n, title in enumerate(titles, 1)
     ]
-    others = {title: column(position) for position, title in enumerate(titles) if position not in positions.values()}
-    found = {name: column(position) for name, position in positions.items()}
-    return Table(path, [line for line, _ in rows], found, others, guessed)
+    others = {title: grid.column(at) for at, title in enumerate(titles) if at not in positions.values()}
+    return Table(path, grid.lines, found, others, guessed)
 
 
 def read_json_lines(path: Path, wanted: Columns, encoding: str = "auto") -> list[tuple[int, dict[str, Any]]]:
@@ -136,10 +163,14 @@ def _sheet(path: Path, required: Columns, encoding: str, columns: Sequence[str] 
     """Of a workbook's sheets, the only one that holds anything, or else the only one with the header."""
     if (sheets := read_sheets(path, encoding)) is None:
         text = canonical(read_text(path, encoding))
-        return Sheet(list(_rows(path, text, _delimiter(path, text, required))), delimited=True)
-    if len(sheets := [sheet for sheet in sheets if sheet.rows] or [Sheet([])]) > 1:
+        return Sheet(_split(path, text, _delimiter(path, text, required)), delimited=True)
+    if len(sheets := [sheet for sheet in sheets if sheet.rows] or [Sheet.of([])]) > 1:
         spellings = _spellings(required, dict(zip(required, columns or (), strict=False)))
-        sheets = [sheet for sheet in sheets if _find_header(path, sheet.rows, spellings, [*required])[0] is not None]
+        sheets = [
+            sheet
+            for sheet in sheets
+            if _find_header(path, sheet.rows.top(_HEADER_WITHIN), spellings, [*required])[0] is not None
+        ]
     if len(sheets) != 1:
         raise UserError(f"{path} has several sheets. Just one must have a header with the names {', '.join(required)}.")
     return sheets[0]
@@ -154,34 +185,52 @@ def _delimiter(path: Path, text: str, required: Columns) -> str:
 
     def full_rows(delimiter: str) -> int:
         try:
-            return sum(is_full(cells) for _, cells in islice(_rows(path, top, delimiter), _HEADER_WITHIN))
+            return sum(is_full(cells) for _, cells in _split(path, text, delimiter, _HEADER_WITHIN).top(_HEADER_WITHIN))
         except UserError:
             return 0
 
-    top = "\n".join(text[: 2**20].split("\n")[:-1]) if len(text) > 2**20 else text
     delimiters, commas = "\t;," + "|" * ("head" in required), unpacked(path).suffix == ".csv"
     return max(delimiters, key=lambda delimiter: (full_rows(delimiter), delimiter == "," and commas))
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, with no spaces around cells and no empty cells at the end."""
+def _split(path: Path, text: str, delimiter: str, most: int | None = None) -> Grid:
+    """All the rows, or the first `most`. Cells lose the spaces around them."""
     # A TSV file may hold a stray quote, so there only a cell that is quoted as a whole loses its quotes.
     tabs = delimiter in "\t|"
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quotechar=None if tabs else '"', skipinitialspace=True)
-    unquote, line = tabs and '"' in text, 1
-    try:
-        for row in reader:
-            inner = (text for cell in row for text in cell.split("\n")[1:]) if reader.line_num > line else ()
-            if any(text.count(delimiter) >= max(len(row) - 1, 1) for text in inner):
-                raise error_at(path, line, "a quote opens here and swallows the next row. Close it.")
-            cells = [_unquote(cell.strip()) for cell in row] if unquote else [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise error_at(path, line, f"{error}. Is a quote left open?") from None
+    reader = csv.reader(_lines(text), delimiter=delimiter, quotechar=None if tabs else '"', skipinitialspace=True)
+
+    def blocks() -> Iterator[tuple[Iterable[int], list[list[str]]]]:
+        seen = 0
+        while most is None or seen < most:
+            first, rows = reader.line_num + 1, list[list[str]]()
+            try:
+                rows += islice(reader, 1 if most else BLOCK)
+            except csv.Error as error:
+                line = _starts(path, first, rows, delimiter)[-1]
+                raise error_at(path, line, f"{error}. Is a quote left open?") from None
+            if not rows:
+                return
+            lines = range(first, reader.line_num + 1)
+            yield lines if len(lines) == len(rows) else _starts(path, first, rows, delimiter)[:-1], rows
+            seen += any(map(str.strip, rows[0]))
+
+    return Grid.of(blocks(), (lambda cell: _unquote(cell.strip())) if tabs else str.strip)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A piece at a time, because a stream of all the text would take four bytes a character."""
+    ends = dict.fromkeys(text.find("\n", at) + 1 or len(text) for at in range(_PIECE, len(text) + _PIECE, _PIECE))
+    return chain.from_iterable(io.StringIO(text[start:end]) for start, end in pairwise([0, *ends]))
+
+
+def _starts(path: Path, first: int, rows: list[list[str]], delimiter: str) -> list[int]:
+    """The line of each row, and of the next, where quoted cells run over several."""
+    inner = [[text for cell in row for text in cell.split("\n")[1:]] for row in rows]
+    lines = [*accumulate((1 + len(each) for each in inner), initial=first)]
+    for line, row, texts in zip(lines, rows, inner, strict=False):
+        if any(text.count(delimiter) >= max(len(row) - 1, 1) for text in texts):
+            raise error_at(path, line, "a quote opens here and swallows the next row. Close it.")
+    return lines
 
 
 def _locate_columns(
@@ -234,4 +283,4 @@ def _plain(cell: str) -> str:
 
 
 def _unquote(cell: str) -> str:
-    return cell[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(cell) else cell
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' and _QUOTED.fullmatch(cell) else cell

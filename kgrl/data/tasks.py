@@ -1,12 +1,11 @@
 """Datasets that ask about a few relations only, with given lists of candidates."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import torch
 
-from kgrl.data.building import Row, number_rows
-from kgrl.data.dataset import Dataset
+from kgrl.data.building import Facts, Row
+from kgrl.data.dataset import Dataset, Split
 from kgrl.graph import Names
 from kgrl.graph.noise import fold, uniform
 
@@ -27,8 +26,8 @@ def build_tasks(
     all training rows of some heads. Training sees no held-out fact as true, and no held-out row as false.
     """
     rows = [*facts, *train, *test]
-    entities = Names("entity", (name for row in rows for name in (row[0], row[2])), entity_labels)
-    relations = Names("relation", (row[1] for row in rows))
+    entities = Names("entity", {name for row in rows for name in (row[0], row[2])}, entity_labels)
+    relations = Names("relation", {row[1] for row in rows})
     tasks = {row[1] for row in train}
 
     tested, answers = {row[:3] for row in test}, {row[:3] for row in test if all(row[3:])}
@@ -39,6 +38,9 @@ def build_tasks(
     kept = [row for row, out in zip(listed, held_out, strict=True) if not out and all(row[3:]) == (row[:3] in true)]
     valid = [row for row, out in zip(listed, held_out, strict=True) if out]
     others = {row for row in facts if row[1] not in tasks}
-    number = partial(number_rows, entities=entities, relations=relations)
+
+    def number(some: Sequence[Row]) -> Split:
+        return Facts.of(some).number(entities, relations)
+
     numbers = tuple(sorted(relations.numbers[task] for task in tasks))
     return Dataset(entities, relations, number([*others, *kept]), number(valid), number(test), ("test",), numbers)

@@ -64,8 +64,8 @@ class Pretrained(EncoderChoice):
     """A graph encoder that `fit` trains before the model that it is handed to, or takes from an earlier run."""
 
     name: str = "transd"
-    epochs: PositiveInt = 20
-    """The most passes over the training facts."""
+    epochs: PositiveInt | None = None
+    """The most passes over the training facts. By default 20, or as many as come to 20 million facts."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The encoder's own, so that runs which differ in `--seed` share it."""
     run: str | None = None

@@ -3,11 +3,31 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from kgrl.graph.segments import Segments
+from kgrl.graph.segments import Segments, ptr_of
+from kgrl.graph.sorting import divide, order_of, ordered, quotients
+
+
+class Index(NamedTuple):
+    """The first three have one entry past the edges, so that the result of any search can be looked up."""
+
+    keys: Tensor
+    target: Tensor
+    relation: Tensor
+    ptr: Tensor  # [entities + 1], each one's first edge
+    fans: Tensor  # [fans + 1], each one's first edge. A *fan* is the edges that leave one entity by one relation.
+    fan_ptr: Tensor  # [entities + 1], each one's first fan
+
+
+class Targets(NamedTuple):
+    ptr: Tensor  # [2 * relations + 1]
+    entity: Tensor  # in order, within a relation
+    edges: Tensor  # how many of the relation's lead to it
 
 
 class Graph:
@@ -20,36 +40,43 @@ class Graph:
 
     def __init__(
         self,
-        facts: Tensor,
+        facts: Tensor | Index,
         num_entities: int,
         num_relations: int,
         closed: Sequence[int] = (),
         kinds: Tensor | None = None,
     ) -> None:
+        self.num_entities, self.num_relations, self.stay = num_entities, num_relations, 2 * num_relations
+        index = facts if isinstance(facts, Index) else self._index(facts)
+        self.keys, self.target, self.relation, self.ptr, self.fans, self.fan_ptr = index
+        self.num_edges = len(self.keys) - 1
         self._marks, self.kinds, self.has_closed = (closed, kinds), kinds, bool(closed)
-        self.closed = facts.new_zeros(num_entities, dtype=torch.bool).index_fill_(0, facts.new_tensor(closed), True)
-        self.num_entities = num_entities
-        self.num_relations = num_relations
-        self.stay = 2 * num_relations
-        keys = self._key(*torch.cat([facts, self.invert(facts)]).unbind(1)).unique()
-        self.num_edges = len(keys)
-        # One key past every edge, so that the result of any search can be used as an index.
-        self.keys = torch.cat([keys, keys.new_tensor([self._key(num_entities, 0, 0)])])
-        self.target = self.keys % num_entities
-        self.relation = self.keys // num_entities % self.stay
-        self.ptr = torch.searchsorted(self.keys, self._key(torch.arange(num_entities + 1, device=keys.device), 0, 0))
-        # A *fan* is the edges that leave one entity by one relation. Fan `f` is edges `fans[f]:fans[f + 1]`, and
-        # entity `e` has fans `fan_ptr[e]:fan_ptr[e + 1]`.
-        self.fans = (self.keys // num_entities).diff(prepend=keys.new_tensor([-1])).nonzero()[:, 0]
-        self.fan_ptr = torch.searchsorted(self.fans, self.ptr)
+        self.closed = self.ptr.new_zeros(num_entities, dtype=torch.bool).index_fill_(
+            0, self.ptr.new_tensor(closed), True
+        )
         self._copies = {self.keys.device: self}
+
+    def _index(self, facts: Tensor) -> Index:
+        (head, relation, tail), entities = facts.unbind(1), self.num_entities
+        last = facts.new_tensor([entities * self.stay * entities])
+        keys = torch.cat([self._key(head, relation, tail), self._key(tail, relation + self.num_relations, head), last])
+        keys = ordered(keys, distinct=True)
+        exits, target = divide(keys, entities)
+        ptr = torch.searchsorted(exits, torch.arange(entities + 1, device=facts.device) * self.stay)
+        fans = F.pad(exits[1:] != exits[:-1], (1, 0), value=True).nonzero()[:, 0]
+        relation = exits.sub_(quotients(exits, self.stay).mul_(self.stay))
+        return Index(keys, target, relation, ptr, fans, torch.searchsorted(fans, ptr))
+
+    @property
+    def index(self) -> Index:
+        return Index(self.keys, self.target, self.relation, self.ptr, self.fans, self.fan_ptr)
 
     def to(self, device: torch.device) -> "Graph":
         """The graph on a device. Each copy is made once."""
         device = torch.empty(0, device=device).device  # with its index
         if device not in self._copies:
             moved = self._copies[device] = copy(self)
-            vars(moved).pop("_fans_by_relation", None)
+            vars(moved).pop("targets", None)
             vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
         return self._copies[device]
 
@@ -62,20 +89,43 @@ class Graph:
         return self.triples((self.relation[:-1] < self.num_relations).nonzero()[:, 0])
 
     @cached_property
+    def targets(self) -> Targets:
+        """The entities to which each relation leads."""
+        first = self.fans[:-1]
+        relation = self.inverse(self.relation.index_select(0, first))
+        order = order_of(relation, self.stay)
+        entity = torch.repeat_interleave(self.fan_ptr.diff()).index_select(0, order)
+        return Targets(ptr_of(relation.bincount(minlength=self.stay)), entity, self.fans.diff().index_select(0, order))
+
+    @cached_property
     def _ranges(self) -> Tensor:
-        relation, target = self.relation[:-1], self.target[:-1]
+        ptr, target, _ = self.targets
+        relation = torch.repeat_interleave(ptr.diff())
         keys = relation * self.num_entities + target
-        if self.kinds is not None:
-            kinds, order = self.kinds.to(keys.device).sort()
-            used = torch.stack([relation, self.kinds.to(keys.device)[target]], 1).unique(dim=0)
-            relation, kind = used[used[:, 1] >= 0].T.contiguous()
-            rows = Segments.of(torch.searchsorted(kinds, kind + 1) - (first := torch.searchsorted(kinds, kind)))
-            keys = torch.cat([keys, rows.spread(relation) * self.num_entities + order[rows.count_from(first)]])
-        return keys.unique()
+        if self.kinds is None:
+            return keys
+        kinds, order = self.kinds.to(keys.device).sort()
+        kind = self.kinds.to(keys.device)[target]
+        relation, kind = divide(ordered((relation * self.num_entities + kind)[kind >= 0], True), self.num_entities)
+        rows = Segments.of(torch.searchsorted(kinds, kind + 1) - (first := torch.searchsorted(kinds, kind)))
+        return ordered(
+            torch.cat([keys, rows.spread(relation) * self.num_entities + order[rows.count_from(first)]]), True
+        )
 
     def ranges(self) -> Tensor:
         """Sorted `relation * entities + target`, for all plausible targets: its own, and others of their kinds."""
         return self._ranges.to(self.keys.device)
+
+    def range_of(self, relation: int) -> Tensor:
+        """One relation's plausible targets."""
+        bounds = self.keys.new_tensor([relation, relation + 1]) * self.num_entities
+        first, end = torch.searchsorted(self.ranges(), bounds).tolist()
+        return self.ranges()[first:end] - bounds[0]
+
+    @property
+    def sources(self) -> Tensor:
+        """As `target` and `relation`: one for each edge, and one past them."""
+        return quotients(self.keys, self.stay * self.num_entities)
 
     @property
     def degrees(self) -> Tensor:
@@ -89,15 +139,9 @@ class Graph:
 
     def arrivals(self, relations: Tensor) -> Tensor:
         """How many edges of each of these relations lead to each entity: [relation, entity]."""
-        ptr, sources, sizes = self._fans_by_relation
-        rows, fans = Segments.spanning(ptr, self.inverse(relations))
-        return sizes.new_zeros(len(relations), self.num_entities).index_put_((rows.row, sources[fans]), sizes[fans])
-
-    @cached_property
-    def _fans_by_relation(self) -> tuple[Tensor, Tensor, Tensor]:
-        source, relation, _ = self.triples(self.fans[:-1]).unbind(1)
-        order = relation.argsort(stable=True)
-        return Segments.of(relation.bincount(minlength=self.stay)).ptr, source[order], self.fans.diff()[order]
+        ptr, entity, edges = self.targets
+        rows, items = Segments.spanning(ptr, relations)
+        return edges.new_zeros(len(relations), self.num_entities).index_put_((rows.row, entity[items]), edges[items])
 
     def inverse(self, relations: Tensor) -> Tensor:
         return (relations + self.num_relations) % self.stay
@@ -154,7 +198,7 @@ class Graph:
 
     @cached_property
     def _pairs(self) -> Tensor:
-        return (self.keys // (self.stay * self.num_entities) * self.num_entities + self.target).sort().values
+        return ordered(self.sources.mul_(self.num_entities).add_(self.target))
 
-    def _key(self, source: Tensor | int, relation: Tensor | int, target: Tensor | int) -> Tensor:
-        return torch.as_tensor((source * self.stay + relation) * self.num_entities + target)
+    def _key(self, source: Tensor, relation: Tensor, target: Tensor | int) -> Tensor:
+        return relation.add(source, alpha=self.stay).mul_(self.num_entities) + target

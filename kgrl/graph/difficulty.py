@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Self
 
-import torch
 from torch import Tensor
 
 from kgrl.graph.adjacency import Graph
@@ -19,7 +18,7 @@ class Difficulty(NamedTuple):
     @classmethod
     def of(cls, graph: Graph) -> Self:
         """These are the formulas that give the paper's table. It prints others, which do not."""
-        source, relation, target = graph.triples(torch.arange(graph.num_edges, device=graph.keys.device)).unbind(1)
+        source, relation, target = graph.sources[:-1], graph.relation[:-1], graph.target[:-1]
         _, links = graph.pair(source, target)
         share = graph.degrees[source].double().reciprocal()
         heads = graph.relation[graph.fans[:-1]].bincount(minlength=graph.stay).clamp(min=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import count, groupby
 
 from kgrl.errors import UserError, unknown
 
@@ -14,9 +15,12 @@ class Names:
 
     def __init__(self, kind: str, ids: Iterable[str], labels: Mapping[str, str] | None = None) -> None:
         self.kind = kind
-        self.ids = sorted(set(ids))
-        self.numbers = {id_: number for number, id_ in enumerate(self.ids)}
+        self.ids = [id_ for id_, _ in groupby(sorted(ids))]
         self.labels = {id_: labels[id_] for id_ in self.ids if id_ in labels} if labels else {}
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return dict(zip(self.ids, count()))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -4,6 +4,7 @@ An example's noise depends on its key alone: not on its batch, rank or device, n
 before. That is what makes resuming exact, and an answer the same wherever it is computed.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +18,7 @@ def fold(key: Tensor, *values: Tensor | int) -> Tensor:
     for value in values:
         key = key + (torch.as_tensor(value, device=key.device) + 1) * _GAMMA
         for shift, factor in _ROUNDS:
-            key = (key ^ ((key >> shift) & (2 ** (64 - shift) - 1))) * factor  # the mask clears sign bits
+            key = (key >> shift).bitwise_and_(2 ** (64 - shift) - 1).bitwise_xor_(key).mul_(factor)  # an unsigned shift
     return key
 
 
@@ -33,6 +34,8 @@ def uniform(key: Tensor, *shape: int) -> Tensor:
     return (bits.double() / 2**52).view(key.shape + shape)
 
 
-def permutation(size: int, *seeds: int) -> Tensor:
-    """The numbers below `size` in an order that the seeds decide."""
-    return fold(torch.tensor(0, device="cpu"), *seeds, torch.arange(size, device="cpu")).argsort()
+def permutation(size: int, *seeds: int, first: int | None = None) -> Tensor:
+    """The numbers below `size` in an order that the seeds decide, or the `first` of them."""
+    keys = fold(torch.tensor(0, device="cpu"), *seeds, torch.arange(size, device="cpu")).numpy()
+    some = np.arange(size) if first is None or first >= size else keys.argpartition(first)[:first]
+    return torch.from_numpy(some[keys[some].argsort()])

@@ -38,10 +38,30 @@ class Fans(NamedTuple):
     @classmethod
     def of(cls, graph: Graph) -> Self:
         graph = graph.to(torch.device("cpu"))
-        _, back = graph.span(graph.target[:-1], graph.inverse(graph.relation[:-1]))
         inverse = graph.inverse(torch.arange(graph.stay, device="cpu"))
-        columns = graph.fan_ptr, graph.relation[graph.fans[:-1]], graph.fans, graph.target[:-1], back, inverse
-        return cls._make([*(column.int().numpy() for column in columns), graph.closed.numpy()])
+        columns = graph.fan_ptr, graph.relation[graph.fans[:-1]], graph.fans, graph.target[:-1], inverse
+        ptr, relation, edges, target, inverses = (column.int().numpy() for column in columns)
+        fans = cls(ptr, relation, edges, target, np.empty_like(target), inverses, graph.closed.numpy())
+        _measure_ways_back(fans)
+        return fans
+
+
+@njit(inline="always")
+def find_fan(fans: Fans, entity: int, relation: int) -> int:
+    """The entity's fan of this relation, or -1."""
+    low, high = fans.ptr[entity], fans.ptr[entity + 1]
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fans.relation[middle] <= relation else (low, middle)
+    return low if low < high and fans.relation[low] == relation else -1
+
+
+@inner
+def _measure_ways_back(fans: Fans) -> None:
+    for fan in range(len(fans.relation)):
+        for edge in range(fans.edges[fan], fans.edges[fan + 1]):
+            back = find_fan(fans, fans.target[edge], fans.inverse[fans.relation[fan]])
+            fans.back[edge] = fans.edges[back + 1] - fans.edges[back]
 
 
 _FANS: WeakKeyDictionary[Graph, Fans] = WeakKeyDictionary()
@@ -131,7 +151,7 @@ def hidden_end(fans: Fans, start: Start, entity: int, relation: int) -> int:
     return -1
 
 
-@kernel
+@inner
 def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> None:
     """Fill `reach` with where each sequence leads, exactly as in a graph without the hidden links.
 
@@ -218,7 +238,5 @@ def trace(fans: Fans, trie: Trie, start: Start, reach: Reach, node: int, target:
 @kernel
 def targets_of(fans: Fans, entity: int, relation: int) -> Array:
     """In order, hidden or not."""
-    for fan in range(fans.ptr[entity], fans.ptr[entity + 1]):
-        if fans.relation[fan] == relation:
-            return fans.target[fans.edges[fan] : fans.edges[fan + 1]]
-    return fans.target[:0]
+    fan = find_fan(fans, entity, relation)
+    return fans.target[fans.edges[fan] : fans.edges[fan + 1]] if fan >= 0 else fans.target[:0]

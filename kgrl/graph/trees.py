@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from kgrl.graph.paths import Array, Fans, inner, kernel
+from kgrl.graph.paths import Array, Fans, find_fan, inner, kernel
 
 JOINS, OTHER_TAIL, OTHER_HEAD, STAYS = KINDS = range(4)
 PATHS, FORWARD, BACKWARD, BOTH, BEST_FORWARD, BEST_BACKWARD = MEASURES = range(6)
@@ -181,11 +181,8 @@ def _edge(fans: Fans, gone: Array, fan: int, nth: int) -> int:
 
 @njit(inline="always")
 def _has(fans: Fans, gone: Array, entity: int, relation: int) -> bool:
-    low, high = fans.ptr[entity], fans.ptr[entity + 1]
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fans.relation[middle] <= relation else (low, middle)
-    return fans.relation[low] == relation and _size(fans, gone, low) > 0
+    fan = find_fan(fans, entity, relation)
+    return fan >= 0 and _size(fans, gone, fan) > 0
 
 
 @inner

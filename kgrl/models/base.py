@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -23,8 +24,6 @@ class Model(LightningModule):
     """Finalise the checkpoint that `monitor` likes best, and not the last."""
     checkpointed: ClassVar[Sequence[str]] = ("batches",)
     """The plain attributes that a checkpoint holds."""
-    note = ""
-    """What a reader of this model's scores must know about its data."""
 
     def __init__(self, data: Dataset, options: Options) -> None:
         super().__init__()
@@ -35,6 +34,11 @@ class Model(LightningModule):
         # Batches trained on, counting one under way. Schedules read this: `global_step` counts optimiser steps.
         self.batches = 0
         self._tracked: dict[str, list[Tensor]] = {}
+
+    @cached_property
+    def note(self) -> str:
+        """What a reader of this model's scores must know about its data."""
+        return ""
 
     def frozen(self, role: str, encoder: GraphEncoder | None) -> GraphEncoder | None:
         """A copy of a pretrained encoder that does not train. `role` is the option that asks for it."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, cast
 
 import torch
@@ -52,7 +53,11 @@ class FactChecker(Model):
         of_controls: Threshold = "by_relation" if threshold == "by_relation" else "accuracy"
         self.scale = Scale(len(data.relations), threshold)
         self.control_scales = nn.ModuleList(Scale(len(data.relations), of_controls) for _ in self.controls)
-        self.scored, self.note = Rows(3), describe_test(data)
+        self.scored = Rows(3)
+
+    @cached_property
+    def note(self) -> str:
+        return describe_test(self.data)
 
     def score(self, facts: Tensor, graph: Graph) -> Tensor:
         """How likely each fact is, judged without itself and whatever else is in the batch."""

@@ -1,6 +1,7 @@
 """What models that find missing facts share: ranking metrics and completions."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from kgrl.data.dataset import Dataset, Split
 from kgrl.evidence import Answer, Completion, Evidence, Rule
 from kgrl.graph import Graph
+from kgrl.graph.noise import key_of, uniform
 from kgrl.metrics.ranking import filtered_ranks, leave_out, rank_metrics
 from kgrl.metrics.rows import Rows
 from kgrl.models.checking import FactChecker
@@ -15,6 +17,8 @@ from kgrl.models.chunks import map_chunks
 from kgrl.options import Options
 
 _SCORES_AS_WALKER = 400  # this many scores take about the memory of one walker
+_MOST_COST = 200  # so that queries still share a pass over the entities
+_SCORES, _FEWEST = 5e8, 200  # facts times entities that are ranked in a split, and facts however large the graph
 
 
 class LinkPredictor(FactChecker):
@@ -28,6 +32,11 @@ class LinkPredictor(FactChecker):
         # A dataset with tasks lists its own candidates, and its protocol ranks those alone.
         self.monitor = "val/link_map" if data.tasks else "val/mrr"
         self.ranks = Rows(1)
+
+    @cached_property
+    def note(self) -> str:
+        sampled = self._ranked < 1 and not self.data.tasks
+        return f"{super().note} {f'Ranks are of a random {self._ranked:.0%} of the true facts.' * sampled}".strip()
 
     def score_answers(self, queries: Tensor, graph: Graph) -> Tensor:
         """[query, entity] logits: their softmax is the chance that an entity is the answer that is missing."""
@@ -80,7 +89,7 @@ class LinkPredictor(FactChecker):
 
     def evaluate(self, batch: Split) -> None:
         super().evaluate(batch)
-        facts = batch.true[:0] if self.data.tasks else batch.true
+        facts = batch.true[:0] if self.data.tasks else batch.true[uniform(key_of(batch.true)) < self._ranked]
         self.ranks.update(self.rank(facts) if len(facts) else torch.empty(0, 2, device=self.device))
 
     def conclude(self, fit_thresholds: bool) -> dict[str, Tensor]:
@@ -96,7 +105,13 @@ class LinkPredictor(FactChecker):
 
     @property
     def _cost(self) -> int:
-        return 1 + self.graph.num_entities // _SCORES_AS_WALKER
+        return 1 + min(self.graph.num_entities // _SCORES_AS_WALKER, _MOST_COST)
+
+    @cached_property
+    def _ranked(self) -> float:
+        """The share of the held-out facts that are ranked."""
+        most = max(int(split.labels.sum()) for split in (self.data.valid, self.data.test))
+        return max(_SCORES / len(self.data.entities), _FEWEST) / most
 
 
 class RuleLearner(LinkPredictor):

@@ -59,14 +59,14 @@ class Proposer:
         """Those that often join the relation's ends, and the share of their guesses that is right for its heads."""
         if relation not in self._sequences:
             true = self.facts[self.facts[:, 1] == relation]
-            true = true[permutation(len(true), 0)[:_FACTS].sort().values]
+            true = true[permutation(len(true), 0, first=_FACTS).sort().values]
             joins = self._links.join(true[:, ::2], MAX_HOPS, _PATHS)
             rows = torch.column_stack([joins.pair, self.graph.relation[joins.edges].where(joins.edges >= 0, -1)])
             rows = rows[(rows[:, 1] != relation) | (rows[:, 2] >= 0)].unique(dim=0)  # not the fact itself
             sequences, support = rows[:, 1:].unique(dim=0, return_counts=True)
             sequences = sequences[support.argsort(descending=True, stable=True)[:_TRIED]]
             heads = true[:, 0].unique()
-            heads = heads[permutation(len(heads), 0)[:_HEADS]].numpy()
+            heads = heads[permutation(len(heads), 0, first=_HEADS)].numpy()
             head, sequence, tail = torch.from_numpy(_reached(fans_of(self.graph), Trie.of(sequences), heads)).T
             right = self.graph.contains(torch.stack([head, torch.full_like(head, relation), tail], 1))
             hits, guesses = (each.bincount(minlength=len(sequences)) for each in (sequence[right], sequence))

@@ -9,12 +9,12 @@ import torch
 
 from kgrl.data.dataset import Split, look_up, saved_tables
 from kgrl.data.files import FACT
+from kgrl.data.storing import DAMAGE
 from kgrl.data.tables import Origin, Table
 from kgrl.errors import UserError
 from kgrl.evidence import Answer, Answers, Suspect, Verdict
 from kgrl.models.auditing import Auditor
 from kgrl.models.checking import FactChecker
-from kgrl.runs.folder import DAMAGE
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +49,13 @@ def _places(
     tables: Sequence[Table], run: Path, facts: set[tuple[str, ...]]
 ) -> dict[tuple[str, ...], tuple[str, Origin]]:
     places: dict[tuple[str, ...], tuple[str, Origin]] = {}
+    heads = {head for head, *_ in facts}
     try:
         for table in tables or saved_tables(run / "data"):
-            for row, fact in enumerate(table.rows(*FACT)):
-                if fact in facts:
+            for row in table.columns["head"].map(heads.__contains__, bool).nonzero()[0].tolist():
+                if (fact := tuple(table.columns[name][row] for name in FACT)) in facts:
                     cells = {title: column[row] for title, column in table.others.items()}
-                    places.setdefault(fact, (table.path.name, Origin(table.lines[row], cells)))
+                    places.setdefault(fact, (table.path.name, Origin(int(table.lines[row]), cells)))
     except DAMAGE as error:
         raise UserError(f"{run / 'data'} is damaged: {error}") from None
     return places

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kgrl.data.storing import DAMAGE
 from kgrl.errors import UserError, unknown
-from kgrl.runs.folder import DAMAGE, RunFolder
+from kgrl.runs.folder import RunFolder
 
 _IDLE = {"progress", "loggers", "accelerator"}  # trainer options that do not make another experiment
 _PLACES = ("name", "questions", "names", "encoding", "columns", "folder")  # data options that say where, not what

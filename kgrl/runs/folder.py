@@ -12,11 +12,10 @@ from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zipfile import BadZipFile
 
 from filelock import FileLock, Timeout
 
-from kgrl.data.storing import writing_whole
+from kgrl.data.storing import DAMAGE, writing_whole
 from kgrl.errors import UserError, unknown
 from kgrl.extend import registry
 from kgrl.launch import is_first_rank
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 FORMAT = 1
 HEADER = ("format", "versions", "plugins", "code")
 """The keys of `config.yaml` that describe the run, and are not options."""
-DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
 _LOCK, _UNFINISHED = ".kgrl-lock", ".kgrl-unfinished"
 
 

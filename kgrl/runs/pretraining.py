@@ -26,6 +26,8 @@ from kgrl.runs.stages import train_and_finalise
 
 _TEACHER = "embedding"  # the registered model that trains an encoder
 _BATCHES_IN_EPOCH, _BATCH_SIZES = 24, (64, 4096)
+_ENTITIES_FOR_EACH = 24  # example of a batch
+_EPOCHS, _FACTS = 20, 20_000_000
 _NEGATIVES = 64
 _STAND_INS = 200
 
@@ -75,7 +77,7 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
         tables=(),
     )
     data = data if len(data.valid.facts) else replace(data, valid=_stand_in(data.train.facts))
-    config = _configure(choice, parent, len(data.train.facts))
+    config = _configure(choice, parent, len(data.train.facts), len(data.entities))
     folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data, choice.name)}")
     with lock_cached(folder.path):
         try:
@@ -98,17 +100,19 @@ def _encoder_of(folder: RunFolder) -> GraphEncoder:
 def _stand_in(facts: Tensor) -> Split:
     """Where only questions are held out, the encoder need only fit the graph. So it is validated on training facts,
     and on the same with their tails passed along."""
-    true = facts[permutation(len(facts), 0)[:_STAND_INS]]
+    true = facts[permutation(len(facts), 0, first=_STAND_INS)]
     false = torch.column_stack([true[:, :2], true[:, 2].roll(1)])
     return Split(torch.cat([true, false]), torch.arange(2 * len(true)) < len(true))
 
 
-def _configure(choice: Pretrained, parent: Config, facts: int) -> Config:
+def _configure(choice: Pretrained, parent: Config, facts: int, entities: int) -> Config:
     teacher = registry.find("model", _TEACHER)
     options = teacher.options.parse({"encoder": {"name": choice.name} | choice.options, "negatives": _NEGATIVES})
+    # Each step updates every entity's vector, so a large graph needs large batches.
+    size = max(min(facts // _BATCHES_IN_EPOCH, _BATCH_SIZES[1]), _BATCH_SIZES[0], entities // _ENTITIES_FOR_EACH)
     trainer = {
-        "batch_size": min(max(2 ** (facts // _BATCHES_IN_EPOCH).bit_length() // 2, _BATCH_SIZES[0]), _BATCH_SIZES[1]),
-        "max_epochs": choice.epochs,
+        "batch_size": 2 ** size.bit_length() // 2,
+        "max_epochs": choice.epochs or min(_EPOCHS, max(round(_FACTS / facts), 1)),
         "validate_rows": 1000,
         "test": False,
         "accelerator": parent.trainer.accelerator,

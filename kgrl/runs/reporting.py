@@ -74,7 +74,7 @@ def write_report(run: "Run", path: Path) -> Path:
 def _try_facts(model: FactChecker, split: str) -> Trial:
     data, graph = model.data, model.graph.to(model.device)
     rows = data.splits[split].select(model.learnt(data.splits[split].facts[:, 1]))
-    facts, labels = rows.select(permutation(len(rows.facts), 0)[:_ROWS])
+    facts, labels = rows.select(permutation(len(rows.facts), 0, first=_ROWS))
     odds = model.log_odds(facts, graph)
     right, ease = (odds > 0) == labels, Difficulty.of(data.graph).factor
     groups = [["relation", "rows", "accuracy", "ease"]]
@@ -92,14 +92,14 @@ def _try_questions(run: "Run", split: str) -> Trial:
     model, names = run.model, run.data.entities
     if isinstance(model, Chooser):
         listed = getattr(model.choices, split)
-        asked = [listed[row] for row in permutation(len(listed), 0)[:_ROWS].tolist()]
+        asked = [listed[row] for row in permutation(len(listed), 0, first=_ROWS).tolist()]
         replies, truths = (
             run.ask_many(asked),
             [{each.choices[each.answer]: each.choices[each.answer]} for each in asked],
         )
     elif isinstance(model, QuestionAnswerer):
         listed = getattr(model.questions, split)
-        asked = [listed[row] for row in permutation(len(listed), 0)[:_ROWS].tolist()]
+        asked = [listed[row] for row in permutation(len(listed), 0, first=_ROWS).tolist()]
         replies = run.ask_many(each.text for each in asked)
         truths = [{names.ids[answer]: names.label(answer) for answer in each.answers} for each in asked]
     else:

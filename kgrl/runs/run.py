@@ -91,9 +91,12 @@ class Run:
         self.data = model.data
         self.metrics = folder.read_metrics()
         """What `fit` measured, as in `metrics.json`."""
-        self.note = model.note
-        """What a reader of those figures must know, if anything."""
         self._shared, self._own_graph = False, own_graph
+
+    @property
+    def note(self) -> str:
+        """What a reader of `metrics` must know, if anything."""
+        return self.model.note
 
     def to(self, accelerator: str = "auto", devices: int | None = None) -> Self:
         """Answer on a card, or share the rows of each call among several devices, whose ranks must all make it."""

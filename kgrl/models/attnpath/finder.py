@@ -1,6 +1,7 @@
 """The agents, and how they learn to find paths."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import cast
 
 import torch
@@ -28,7 +29,7 @@ class Finder(nn.Module):
         reward_encoder: GraphEncoder | None,
     ) -> None:
         super().__init__()
-        self.options, self.stay = options, graph.stay
+        self.options, self.graph, self.stay = options, graph, graph.stay
         self.encoder, self.reward_encoder = encoder, reward_encoder
         self.rewards = Rewards(options.rewards, ("target", "invalid"), graph, encoder)
         agent = torch.zeros(graph.stay, dtype=torch.long)
@@ -37,14 +38,16 @@ class Finder(nn.Module):
         width = encoder.entity_vectors().shape[1]
         policies = nn.ModuleList(Policy(width, graph.stay, options) for _ in range(int(agent.max()) + 1))
         self.policies = cast(Sequence[Policy], policies)
-        # For each relation and inverse
-        self.agent = nn.Buffer(agent, persistent=False)
-        factor = Difficulty.of(graph).factor.float() if options.difficulty else torch.ones(graph.stay)
-        self.factor = nn.Buffer(factor, persistent=False)
+        self.agent = nn.Buffer(agent, persistent=False)  # for each relation and inverse
+
+    @cached_property
+    def _factor(self) -> Tensor:
+        return Difficulty.of(self.graph).factor.float() if self.options.difficulty else torch.ones(self.stay)
 
     def read_vectors(self) -> None:
         """Call this after loading weights or changing device."""
         self.vectors = Vectors.of(self.encoder)
+        self.factor = self._factor.to(self.agent.device)
 
     def walk(self, world: Environment, query: Tensor, triples: Tensor, keys: Tensor) -> Walks:
         """One episode for each triple, from its source towards its target."""

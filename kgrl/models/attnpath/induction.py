@@ -75,8 +75,10 @@ def _weigh(
     graph: Graph, paths: Tensor, triples: Tensor, answers: Tensor, false: Tensor, hide: Hide, options: AttnPathOptions
 ) -> Direction:
     answers, deeppath = answers.contiguous(), options.weights == "deeppath"
-    lists, listed = Graph(false, graph.num_entities, graph.num_relations).answers(triples)
-    wrong = lists.ptr.numpy(), listed.numpy()
+    wrong = np.zeros(len(triples) + 1, np.int64), np.zeros(0, np.int64)
+    if len(false):
+        lists, listed = graph.with_facts(false).answers(triples)
+        wrong = lists.ptr.numpy(), listed.numpy()
     lessons = Lessons(int(triples[0, 1]), pairs_of(graph, triples, hide), not len(false), *wrong, answers.numpy())
 
     layout = Layout(len(paths), len(paths) + graph.stay + 1, len(paths) + int(graph.inverse(triples[0, 1])))
@@ -84,8 +86,9 @@ def _weigh(
     examples, errors = make_examples(rules, lessons)
     weights = (fit_logistic if deeppath else fit_ranking)(examples, len(triples), layout)
 
-    typical = graph.ranges()[graph.ranges() // graph.num_entities == triples[0, 1]] % graph.num_entities
-    plausible = (typical.bincount(minlength=graph.num_entities) > 0) | bool(len(false))
+    plausible = torch.full((graph.num_entities,), bool(len(false))).index_fill_(
+        0, graph.range_of(lessons.relation), True
+    )
     support, gain, example, *scored = map(torch.from_numpy, review(examples, weights, plausible.numpy()))
     for_rules = (column[: len(paths)] for column in (support, torch.from_numpy(errors), gain, example))
     return Direction(torch.from_numpy(weights), calibrate(*scored), *for_rules)

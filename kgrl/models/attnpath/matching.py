@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from kgrl.graph.paths import Array, Fans, Reach, Start, Trie, follow, hidden_end, kernel, new_reach, trace
+from kgrl.graph.paths import Array, Fans, Reach, Start, Trie, follow, hidden_end, inner, kernel, new_reach, trace
 
 CHANNELS = 4
 POOL = CHANNELS  # the column of the weights that holds each rule's u, and the power in its last row
@@ -69,7 +69,7 @@ def pool_rate(weights: Array, pool: float) -> float:
     return weights[-1, POOL] * np.log1p(pool) / pool if pool > 0 else 0.0
 
 
-@kernel
+@inner
 def prior_features(rules: Rules, start: Start, entity: int, features: Array, values: Array) -> int:
     """Write an entity's features of the prior, and say how many there are."""
     fans, first = rules.fans, len(rules.weights) - len(rules.fans.inverse) - 1
@@ -78,12 +78,8 @@ def prior_features(rules: Rules, start: Start, entity: int, features: Array, val
         size = fans.edges[fan + 1] - fans.edges[fan] - (hidden_end(fans, start, entity, fans.relation[fan]) >= 0)
         if size:
             features[written] = first + fans.relation[fan]
-            values[written, 0], values[written, 1], values[written, 2], values[written, 3] = (
-                1,
-                np.log(size),
-                1 / size,
-                0,
-            )
+            values[written, 0], values[written, 1] = 1, np.log(np.float32(size)) if size > 1 else 0
+            values[written, 2], values[written, 3] = _ONE / np.float32(size), 0
             written, degree = written + 1, degree + size
     features[written] = len(rules.weights) - 1
     values[written, 0], values[written, 1] = 1, np.log1p(degree)

@@ -16,6 +16,7 @@ from kgrl.data.module import FactBatch, FactDataModule
 from kgrl.extend.encoders import GraphEncoder
 from kgrl.graph import Environment
 from kgrl.graph.noise import key_of
+from kgrl.graph.sorting import order_of
 from kgrl.metrics.rows import Rows
 from kgrl.models.attnpath.finder import Finder
 from kgrl.models.attnpath.found import Found
@@ -23,7 +24,7 @@ from kgrl.models.attnpath.induction import induce
 from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.reasoner import Reasoner
 from kgrl.models.attnpath.rulebook import Chapter
-from kgrl.models.attnpath.schedule import schedule
+from kgrl.models.attnpath.schedule import count_rule_facts, schedule
 from kgrl.models.chunks import map_cores
 from kgrl.ranks import count_ranks, share_out, sum_over_ranks
 
@@ -105,23 +106,25 @@ class AttnPath(Reasoner):
         self.finder.read_vectors()
         self._max_actions = self.options.max_neighbours and self.options.max_neighbours + 1
         if self.hide == "relation":  # each relation is then a query, from which all its facts are hidden
-            edges = self.graph.triples(torch.arange(self.graph.num_edges, device=self.device))
-            facts = edges[self.learnt(edges[:, 1])]
+            facts = self.graph.facts[self.learnt(self.graph.facts[:, 1])]
             self._without_relation = Environment(self.graph, facts, facts[:, 1], self._max_actions)
 
     def finalise(self) -> None:
         """Turn the paths found so far into rules, and learn their weights from the training facts."""
-        tally = self.found.tally()
+        tally, train, relations = self.found.tally(), self.data.train, len(self.data.relations)
+        counts = train.true[:, 1].bincount().tolist()
+        of_relation = order_of(train.facts[:, 1], relations).split(train.facts[:, 1].bincount().tolist())
+        limit = self.options.rule_facts or count_rule_facts([counts[relation] for relation in self.relations])
+        options = self.options.model_copy(update={"rule_facts": limit})
 
         def chapter(relation: int) -> Chapter:
-            rows = self.data.train.select(self.data.train.facts[:, 1] == relation)
+            rows = train.select(of_relation[relation])
             listed = rows.facts[~rows.labels] if self.data.tasks else rows.facts[:0]
             hide = "fact" if self.hide == "relation" else self.hide
-            learnt = induce(self.view(self.graph, relation), tally, rows.true, listed, hide, self.options)
+            learnt = induce(self.view(self.graph, relation), tally, rows.true, listed, hide, options)
             bar.update(len(rows.true))
             return learnt
 
-        counts = self.data.train.true[:, 1].bincount().tolist()
         largest_first = sorted(self.relations, key=lambda relation: -counts[relation])  # so that the cores end together
         shown = self._trainer is not None and self.trainer.is_global_zero and self.trainer.progress_bar_callback
         total = sum(counts[relation] for relation in largest_first[:: count_ranks()])

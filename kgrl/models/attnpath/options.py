@@ -50,7 +50,8 @@ class AttnPathOptions(Options):
 
     # Training
     episodes: PositiveInt | None = None
-    """Training facts walked for each relation in an epoch. By default, more for a relation with more facts."""
+    """Training facts walked for each relation in an epoch. By default, more for a relation with more facts, and
+    fewer where there are thousands of relations."""
     min_facts: PositiveInt = 3
     """A relation with fewer training facts is skipped."""
     rewards: RewardWeights = Field(_REWARDS, validate_default=True)
@@ -81,8 +82,9 @@ class AttnPathOptions(Options):
     """Longer paths make no rule."""
     weights: Literal["ranking", "deeppath"] = "ranking"
     """A ranking loss on how strongly each rule matches; or DeepPath's logistic regression on whether it does."""
-    rule_facts: PositiveInt = 2000
-    """The most training facts of each relation that the weights are learnt from."""
+    rule_facts: PositiveInt | None = None
+    """The most training facts of each relation that the weights are learnt from. By default 2,000, or as many as
+    come to 200,000 in all."""
 
     @field_validator("rewards", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """Scoring and answering with rules. No network runs here."""
 
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -30,7 +31,6 @@ class Reasoner(RuleLearner):
     def __init__(self, data: Dataset, options: AttnPathOptions) -> None:
         super().__init__(data, options)
         self.options = options
-        self.hide = _choose_hiding(data) if options.hide == "auto" else options.hide
         self.graph = data.graph_of(*data.splits) if options.walk_held_out else data.graph
         counts = data.train.true[:, 1].bincount(minlength=len(data.relations))
         wanted = data.tasks or data.scope.relations or range(len(data.relations))
@@ -41,6 +41,10 @@ class Reasoner(RuleLearner):
         self.rulebook = Rulebook(loops=options.weights == "deeppath")
         self.reasons = Reasons(data, self.rulebook)
         self._views: dict[int, Graph] = {}
+
+    @cached_property
+    def hide(self) -> Hide | Literal["relation"]:
+        return _choose_hiding(self.data) if self.options.hide == "auto" else self.options.hide
 
     @property
     def hide_links(self) -> Hide:

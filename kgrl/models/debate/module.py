@@ -71,7 +71,7 @@ class Debate(FactChecker):
         if self.options.hops or self.options.game == "walks":
             return self.options.most_hops
         facts = self._examples.true
-        facts = facts[permutation(len(facts), 0)[:_SAMPLE]]
+        facts = facts[permutation(len(facts), 0, first=_SAMPLE)]
         world = self.environment(self.data.graph, facts[:, None])
         return choose_hops(world, facts, self.options.most_hops, self.options.budget)
 

@@ -23,6 +23,7 @@ from kgrl.models.embedding.options import EmbeddingOptions
 from kgrl.models.linking import LinkPredictor
 
 _CALIBRATION_FACTS = 4096
+_MATCHED = 2**14  # entities at a time
 
 
 class Embedding(LinkPredictor):
@@ -88,7 +89,7 @@ class Embedding(LinkPredictor):
     def finalise(self) -> None:
         """Calibrate the encoder's probabilities, on training facts and plausible false ones."""
         true = self.data.train.true
-        true = true[permutation(len(true), 0)[:_CALIBRATION_FACTS]].to(self.device)
+        true = true[permutation(len(true), 0, first=_CALIBRATION_FACTS)].to(self.device)
         negatives = Negatives(self.graph.to(self.device))
         false, exists = negatives.swap_tail(true, key_of(true))
         scores = self.encoder.eval().score(torch.cat([true, false[exists]]))
@@ -104,8 +105,9 @@ class Embedding(LinkPredictor):
         return [Judgement(score, []) for score in self.score(facts, graph).tolist()]
 
     def score_answers(self, queries: Tensor, graph: Graph) -> Tensor:
-        everyone = torch.arange(graph.num_entities, device=queries.device)
-        return self.encoder.match(self.encoder.ask(queries[None]), everyone[None])[0].mul_(self.log_scale.exp())
+        asked, everyone = self.encoder.ask(queries[None]), torch.arange(graph.num_entities, device=queries.device)
+        scores = [self.encoder.match(asked, some[None])[0] for some in everyone.split(_MATCHED)]
+        return torch.cat(scores, 1).mul_(self.log_scale.exp())
 
     def explain_answers(self, query: Tensor, answers: Tensor, graph: Graph) -> list[list[Evidence]]:
         return [[] for _ in answers]

@@ -119,7 +119,7 @@ def _average(hop: Hop, messages: Tensor, kind: Tensor, parents: Tensor) -> tuple
 @torch.inference_mode(False)
 def _survey(graph: Graph, hops: int) -> tuple[Tensor, Tensor]:
     """1 for the first edge between each two entities, and a bound on the edges of each entity's widest hop."""
-    source, _, target = graph.triples(torch.arange(graph.num_edges, device=graph.keys.device)).unbind(1)
+    source, target = graph.sources[:-1], graph.target[:-1]
     pairs, order = (source * graph.num_entities + target).sort(stable=True)
     new_parent = torch.zeros(len(order), device=order.device)
     new_parent[order] = (pairs.diff(prepend=pairs[:1] - 1) > 0).float()
