@@ -6,13 +6,13 @@ Run it on an idle machine. Each side's time is for its own training loop and its
 """
 
 import sys
-import time
 
 import torch
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.models import model_resolver
 from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory
+from timing import timed
 
 import kgrl
 from kgrl.graph.noise import permutation
@@ -22,11 +22,6 @@ from kgrl.runs.trainer import build_trainer, quiet_lightning
 
 WIDTH, NEGATIVES, BATCH, RATE, MARGIN, RANKED = 100, 16, 1024, 0.001, 1.0, 1000
 ENCODERS = {"transe": {"norm": 1}, "transd": {}}  # as PyKEEN has them by default
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
 
 
 def ours(name, data, facts, epochs, device):

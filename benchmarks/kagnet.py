@@ -13,21 +13,17 @@ from math import comb
 
 import networkx as nx
 import torch
+from timing import timed
 
 import kgrl
+from kgrl.cores import map_cores
 from kgrl.graph.segments import ranks
 from kgrl.metrics.answers import score_choices
-from kgrl.models.chunks import map_cores
 from kgrl.models.kagnet.grounding import Grounder
 from kgrl.models.kagnet.options import GroundingOptions
 from kgrl.runs.trainer import build_trainer, quiet_lightning
 
 HOPS, KEEP, PEER_PAIRS = 3, 100, 400
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
 
 
 def speed(path):

@@ -11,10 +11,12 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.graph.paths import Array, Fans, fans_of, kernel
 from kgrl.graph.trees import BOTH, RIVAL_HOPS, STAYS, Walks, count_lost, find_rivals, join, new_trees
 from kgrl.graph.walk import Environment
 
+_FEWEST = 32  # facts that are worth a core
 _HARDLY = 0.02  # a share of facts
 
 
@@ -40,8 +42,13 @@ def find_routes(world: Environment, facts: Tensor, hops: int, most: int, budget:
     ptr = torch.searchsorted(query, torch.arange(len(facts) + 1, device=query.device))
     hidden = torch.stack([edge, graph.relation[edge], graph.target[edge]], 1)
     rows, starts, gone = (each.cpu().contiguous().numpy() for each in (facts, ptr, hidden))
-    found = _search(fans_of(graph), rows, starts, gone, hops, most, budget)
-    return Routes(*(torch.from_numpy(each).to(facts.device) for each in found))
+    fans, size = fans_of(graph), max(-(-len(rows) // torch.get_num_threads()), _FEWEST)
+
+    def search(first: int) -> Any:
+        return _search(fans, rows[first : first + size], starts[first : first + size + 1], gone, hops, most, budget)
+
+    found = zip(*map_cores(search, range(0, max(len(rows), 1), size)), strict=True)
+    return Routes(*(torch.from_numpy(np.concatenate(each)).to(facts.device) for each in found))
 
 
 def choose_hops(world: Environment, facts: Tensor, most: int, budget: int) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.data.dataset import Dataset
 from kgrl.data.mentions import Mention, NameFinder
 from kgrl.data.module import QuestionDataModule
@@ -20,7 +21,7 @@ from kgrl.evidence import Answer, Evidence, Reply, Step, Topic, UnansweredQuesti
 from kgrl.metrics.answers import score_answers
 from kgrl.metrics.rows import Rows
 from kgrl.models.base import Model
-from kgrl.models.chunks import evaluating, map_cores
+from kgrl.models.chunks import evaluating
 from kgrl.options import Options
 
 _MENTIONS = 32  # of one question, longest first

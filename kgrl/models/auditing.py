@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.data.dataset import Split
 from kgrl.errors import UserError
 from kgrl.evidence import Verdict
 from kgrl.graph import Graph
 from kgrl.models.checking import FactChecker
-from kgrl.models.chunks import map_cores
 from kgrl.models.proposing import Proposer
 
 _PROPOSED = 2, 50  # for each fact that is wanted, and at least

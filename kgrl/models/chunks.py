@@ -1,7 +1,6 @@
 """Inference on many rows, a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from kgrl.cores import map_cores
 from kgrl.launch import is_first_rank
 
 Item = TypeVar("Item")
@@ -27,18 +27,6 @@ def map_chunks(work: Callable[[Tensor], Result], rows: Tensor, cost: int) -> lis
     chunks = rows.split(max(1, (_CPU_WALKERS if rows.is_cpu else _CARD_WALKERS) // cost))
     work = torch.no_grad()(work)
     return map_cores(work, chunks) if rows.is_cpu else [work(chunk) for chunk in chunks]
-
-
-def map_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply `work` to each item, in order, on as many cores as torch may use. Each item has one core."""
-    threads = torch.get_num_threads()
-    if threads == 1 or len(items) <= 1:
-        return [work(item) for item in items]
-    try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(work, items))
-    finally:
-        torch.set_num_threads(threads)
 
 
 def progress(title: str, items: Sequence[Item]) -> "tqdm[Item]":

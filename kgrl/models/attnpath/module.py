@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 from tqdm import tqdm
 
+from kgrl.cores import map_cores
 from kgrl.data.dataset import Dataset, Split
 from kgrl.data.hiding import hidden_with
 from kgrl.data.module import FactBatch, FactDataModule
@@ -25,7 +26,6 @@ from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.reasoner import Reasoner
 from kgrl.models.attnpath.rulebook import Chapter
 from kgrl.models.attnpath.schedule import count_rule_facts, schedule
-from kgrl.models.chunks import map_cores
 from kgrl.ranks import count_ranks, share_out, sum_over_ranks
 
 _NAMED = 50

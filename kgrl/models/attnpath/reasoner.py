@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.data.dataset import Dataset
 from kgrl.data.hiding import Hide, choose_hiding
 from kgrl.errors import UserError
@@ -16,7 +17,6 @@ from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.reasons import Reasons
 from kgrl.models.attnpath.rulebook import Rulebook
 from kgrl.models.checking import Judgement
-from kgrl.models.chunks import map_cores
 from kgrl.models.linking import RuleLearner
 
 _CPU = torch.device("cpu")

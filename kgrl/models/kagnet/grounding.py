@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.data.choices import MultipleChoice
 from kgrl.data.concepts import Concept, ConceptFinder
 from kgrl.data.dataset import Dataset
@@ -22,7 +23,7 @@ from kgrl.extend.encoders import GraphEncoder
 from kgrl.graph import Segments
 from kgrl.graph.joining import Joins, Links
 from kgrl.graph.segments import ptr_of, ranks
-from kgrl.models.chunks import map_cores, progress
+from kgrl.models.chunks import progress
 from kgrl.models.kagnet.options import GroundingOptions
 from kgrl.models.kagnet.schemas import MARKS, Schemas
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgrl.cores import map_cores
 from kgrl.graph import Graph, Segments
 from kgrl.graph.noise import key_of
 from kgrl.graph.paths import MAX_REACHED, Array, Fans, kernel
 from kgrl.graph.segments import ranks
-from kgrl.models.chunks import map_cores
 
 _WORTH = 0.05  # of the fit of the question's best route
 _FOUND, _KEPT = 256, 32  # routes of a question
