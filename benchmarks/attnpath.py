@@ -13,8 +13,8 @@ from lightning.pytorch import Callback
 
 import kgrl
 from kgrl.runs.config import TrainerOptions
+from kgrl.runs.loading import build_model
 from kgrl.runs.request import configure
-from kgrl.runs.run import build_model
 from kgrl.runs.trainer import build_trainer, quiet_lightning
 
 REFERENCE = 1211  # salesforce/MultiHopKG: walk steps trained a second, in batches of 2,560 walks of 3 steps

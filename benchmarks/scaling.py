@@ -32,9 +32,9 @@ def measure(name, ranks):
 
     from kgrl import load_data
     from kgrl.ranks import join_ranks
+    from kgrl.runs.loading import build_model
     from kgrl.runs.pretraining import pretrain
     from kgrl.runs.request import configure
-    from kgrl.runs.run import build_model
     from kgrl.runs.trainer import build_trainer, quiet_lightning
 
     recipe, settings, batches = WORK[name]

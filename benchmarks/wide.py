@@ -2,8 +2,8 @@
 
     python benchmarks/wide.py FOLDER [CASE...]
 
-A case is a key of `CASES`, `read` or `peers`, and the default is all of them. Graphs and runs are kept in FOLDER, and a run
-that is there already is not fitted again. Run it on an idle machine.
+A case is a key of `CASES`, `read` or `peers`, and the default is all of them. Graphs and runs are kept in FOLDER,
+and a run that is there already is not fitted again. Run it on an idle machine.
 """
 
 import json

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from kgrl.extend.registry import use_plugin
     from kgrl.runs.comparing import compare
     from kgrl.runs.fitting import fit
-    from kgrl.runs.run import Run, load
+    from kgrl.runs.loading import load
+    from kgrl.runs.run import Run
     from kgrl.runs.sources import load_data
 
 # Torch reads this once. Large tensors then get huge pages, which halves the time to index a large graph.
@@ -25,7 +26,7 @@ _HOMES = {
     "Run": "runs.run",
     "compare": "runs.comparing",
     "fit": "runs.fitting",
-    "load": "runs.run",
+    "load": "runs.loading",
     "load_data": "runs.sources",
     "use_plugin": "extend.registry",
 }

@@ -12,6 +12,8 @@ from kgrl.errors import UserError
 
 Array = NDArray[Any]
 
+BLOCK = 512  # rows at a time: few enough to be freed before the garbage collector looks at them
+
 
 @dataclass(frozen=True, eq=False)
 class Column(Sequence[str]):

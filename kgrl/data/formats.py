@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
-from kgrl.data.cells import Grid
+from kgrl.data.cells import BLOCK, Grid
 from kgrl.data.text import canonical, error_at, read_bytes, read_text, refuse_if_huge, unpacked
 from kgrl.errors import UserError
 
-BLOCK = 512  # rows at a time
 JSON, RDF = (".jsonl", ".ndjson", ".json"), (".nt", ".ttl")
 IN_MEMORY = Path("(in memory)")
 

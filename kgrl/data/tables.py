@@ -1,19 +1,17 @@
 """The one reader of tables, in any format. Every cell is text."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kgrl.data.cells import Array, Column, Grid
-from kgrl.data.formats import BLOCK, IN_MEMORY, Sheet, json_lines, read_sheets, sheet_of
+from kgrl.data.cells import Array, Column
+from kgrl.data.delimited import split_text
+from kgrl.data.formats import IN_MEMORY, Sheet, json_lines, read_sheets, sheet_of
 from kgrl.data.text import canonical, error_at, read_text, unpacked
 from kgrl.errors import UserError, unknown
 
@@ -23,8 +21,6 @@ Columns = Mapping[str, Sequence[str]]
 Rows = list[tuple[int, list[str]]]  # each with its line
 
 _HEADER_WITHIN = 20  # rows
-_PIECE = 2**20  # characters
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +159,7 @@ def _sheet(path: Path, required: Columns, encoding: str, columns: Sequence[str] 
     """Of a workbook's sheets, the only one that holds anything, or else the only one with the header."""
     if (sheets := read_sheets(path, encoding)) is None:
         text = canonical(read_text(path, encoding))
-        return Sheet(_split(path, text, _delimiter(path, text, required)), delimited=True)
+        return Sheet(split_text(path, text, _delimiter(path, text, required)), delimited=True)
     if len(sheets := [sheet for sheet in sheets if sheet.rows] or [Sheet.of([])]) > 1:
         spellings = _spellings(required, dict(zip(required, columns or (), strict=False)))
         sheets = [
@@ -185,52 +181,14 @@ def _delimiter(path: Path, text: str, required: Columns) -> str:
 
     def full_rows(delimiter: str) -> int:
         try:
-            return sum(is_full(cells) for _, cells in _split(path, text, delimiter, _HEADER_WITHIN).top(_HEADER_WITHIN))
+            return sum(
+                is_full(cells) for _, cells in split_text(path, text, delimiter, _HEADER_WITHIN).top(_HEADER_WITHIN)
+            )
         except UserError:
             return 0
 
     delimiters, commas = "\t;," + "|" * ("head" in required), unpacked(path).suffix == ".csv"
     return max(delimiters, key=lambda delimiter: (full_rows(delimiter), delimiter == "," and commas))
-
-
-def _split(path: Path, text: str, delimiter: str, most: int | None = None) -> Grid:
-    """All the rows, or the first `most`. Cells lose the spaces around them."""
-    # A TSV file may hold a stray quote, so there only a cell that is quoted as a whole loses its quotes.
-    tabs = delimiter in "\t|"
-    reader = csv.reader(_lines(text), delimiter=delimiter, quotechar=None if tabs else '"', skipinitialspace=True)
-
-    def blocks() -> Iterator[tuple[Iterable[int], list[list[str]]]]:
-        seen = 0
-        while most is None or seen < most:
-            first, rows = reader.line_num + 1, list[list[str]]()
-            try:
-                rows += islice(reader, 1 if most else BLOCK)
-            except csv.Error as error:
-                line = _starts(path, first, rows, delimiter)[-1]
-                raise error_at(path, line, f"{error}. Is a quote left open?") from None
-            if not rows:
-                return
-            lines = range(first, reader.line_num + 1)
-            yield lines if len(lines) == len(rows) else _starts(path, first, rows, delimiter)[:-1], rows
-            seen += any(map(str.strip, rows[0]))
-
-    return Grid.of(blocks(), (lambda cell: _unquote(cell.strip())) if tabs else str.strip)
-
-
-def _lines(text: str) -> Iterator[str]:
-    """A piece at a time, because a stream of all the text would take four bytes a character."""
-    ends = dict.fromkeys(text.find("\n", at) + 1 or len(text) for at in range(_PIECE, len(text) + _PIECE, _PIECE))
-    return chain.from_iterable(io.StringIO(text[start:end]) for start, end in pairwise([0, *ends]))
-
-
-def _starts(path: Path, first: int, rows: list[list[str]], delimiter: str) -> list[int]:
-    """The line of each row, and of the next, where quoted cells run over several."""
-    inner = [[text for cell in row for text in cell.split("\n")[1:]] for row in rows]
-    lines = [*accumulate((1 + len(each) for each in inner), initial=first)]
-    for line, row, texts in zip(lines, rows, inner, strict=False):
-        if any(text.count(delimiter) >= max(len(row) - 1, 1) for text in texts):
-            raise error_at(path, line, "a quote opens here and swallows the next row. Close it.")
-    return lines
 
 
 def _locate_columns(
@@ -280,7 +238,3 @@ def _spellings(wanted: Columns, chosen: Mapping[str, str]) -> Columns:
 
 def _plain(cell: str) -> str:
     return re.sub(r"[\s_#-]", "", cell).casefold()
-
-
-def _unquote(cell: str) -> str:
-    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' and _QUOTED.fullmatch(cell) else cell

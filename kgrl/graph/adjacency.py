@@ -12,6 +12,8 @@ from torch import Tensor
 from kgrl.graph.segments import Segments, ptr_of
 from kgrl.graph.sorting import divide, order_of, ordered, quotients
 
+_SINGLE = 1.2  # edges for each entity
+
 
 class Index(NamedTuple):
     """The first three have one entry past the edges, so that the result of any search can be looked up."""
@@ -136,6 +138,11 @@ class Graph:
         """For each relation and inverse, the mean number of its edges that leave an entity which has any."""
         sources = self.relation[self.fans[:-1]]
         return self.relation[:-1].bincount(minlength=self.stay) / sources.bincount(minlength=self.stay).clamp(min=1)
+
+    @property
+    def single_valued(self) -> Tensor:
+        """For each relation and inverse, whether an entity that has it seldom has it twice."""
+        return self.mean_fan_out < _SINGLE
 
     def arrivals(self, relations: Tensor) -> Tensor:
         """How many edges of each of these relations lead to each entity: [relation, entity]."""

@@ -16,6 +16,10 @@ Array = NDArray[Any]
 MAX_REACHED = 2**22
 """The most (sequence, entity) pairs that one search keeps. Past it, the longest sequences reach nothing more."""
 
+WIDE = 10_000
+"""A walk that has merged with over this many others does not fan out to over this many again. It would join everything
+to everything, and take most of the time."""
+
 kernel = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 if TYPE_CHECKING:  # Numba's stubs lack the option
     inner = kernel
@@ -188,6 +192,8 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
             thin_source = source if hidden[inverse[relation]] else -1
             while link >= 0:
                 entry, fan, link = links[link, 0], links[link, 1], links[link, 2]
+                if fan_edges[fan + 1] - fan_edges[fan] > WIDE and backward[entry] * WIDE < 1:
+                    continue
                 here = entity[entry]
                 missing = thin_other if here == source else thin_source if here == other else -1
                 not_to = (-1, -1, -1) if loops else (source, np.int64(here), np.int64(before[entry]))

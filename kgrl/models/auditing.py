@@ -60,7 +60,7 @@ class Auditor:
         return self.model.check(facts, graph, self.false_share) if len(facts) else []
 
     def _likelier(self, fact: Tensor) -> Verdict | None:
-        if not self.proposer.single_valued(relation := int(fact[1])):
+        if not self.graph.single_valued[relation := int(fact[1])]:
             return None
         graph = self.graph.with_facts(self.proposer.facts[(self.proposer.facts != fact).any(1)])
         others, _ = self.proposer.propose(relation, fact[:1], graph)

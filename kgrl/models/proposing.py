@@ -12,8 +12,6 @@ from kgrl.graph.noise import permutation
 from kgrl.graph.paths import Array, Fans, Start, Trie, fans_of, follow, kernel, new_reach
 from kgrl.graph.segments import ranks
 
-SINGLE_VALUED = 0.9  # the share of a relation's heads that have just one tail
-
 _FACTS, _PATHS, _TRIED, _KEPT = 200, 30, 40, 12  # facts that are joined, paths for each, and sequences
 _DOUBT = 5  # wrong guesses that each sequence is charged with to begin with
 _WEAK = 0.03  # a confidence
@@ -27,15 +25,15 @@ class Proposer:
         self.graph, self.facts = graph, graph.facts
         self._sequences: dict[int, tuple[Tensor, Tensor]] = {}
 
-    def single_valued(self, relation: int) -> bool:
-        tails = self.facts[self.facts[:, 1] == relation, 0].unique(return_counts=True)[1]
-        return bool((tails == 1).sum() >= SINGLE_VALUED * len(tails))
-
     def heads(self, relation: int) -> Tensor:
         """The entities that may lack a fact of this relation, and from which a sequence can start."""
         edges = self._exits
         heads = edges[torch.isin(edges[:, 1], self.sequences(relation)[0][:, 0]), 0].unique()
-        return heads[~torch.isin(heads, edges[edges[:, 1] == relation, 0])] if self.single_valued(relation) else heads
+        return (
+            heads[~torch.isin(heads, edges[edges[:, 1] == relation, 0])]
+            if self.graph.single_valued[relation]
+            else heads
+        )
 
     def propose(self, relation: int, heads: Tensor, graph: Graph | None = None) -> tuple[Tensor, Tensor]:
         """Facts that the graph lacks, the best few for each head, and the confidence in each."""

@@ -12,9 +12,10 @@ from kgrl.data.formats import IN_MEMORY
 from kgrl.errors import UserError
 from kgrl.launch import is_first_rank, settle_node
 from kgrl.runs.folder import RunFolder, claim_free_path, refuse_taken
+from kgrl.runs.loading import build_model
 from kgrl.runs.pretraining import adopt_earlier_runs, pretrain
 from kgrl.runs.request import configure
-from kgrl.runs.run import Run, build_model
+from kgrl.runs.run import Run
 from kgrl.runs.signals import Interrupted, handling, interrupt
 from kgrl.runs.sources import load_data
 from kgrl.runs.stages import train_and_finalise

@@ -21,7 +21,7 @@ from kgrl.graph.noise import permutation
 from kgrl.launch import is_first_rank
 from kgrl.runs.config import Choice, Config, TrainerOptions, merge
 from kgrl.runs.folder import RunFolder
-from kgrl.runs.run import build_model, load
+from kgrl.runs.loading import build_model, load
 from kgrl.runs.stages import train_and_finalise
 
 _TEACHER = "embedding"  # the registered model that trains an encoder

@@ -1,7 +1,6 @@
 """A trained run, opened for testing and answering."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,20 +10,15 @@ import torch
 
 from kgrl.data.choice_files import read_asked_choices
 from kgrl.data.choices import MultipleChoice
-from kgrl.data.dataset import Dataset, look_up
+from kgrl.data.dataset import look_up
 from kgrl.data.files import FACT, read_fact_table
 from kgrl.data.narrowing import find_candidates
 from kgrl.data.options import FileOptions
 from kgrl.data.question_files import read_question_texts
 from kgrl.data.reviews import read_reviews
-from kgrl.data.storing import load_tensors
 from kgrl.data.tables import Origin
-from kgrl.data.updating import read_newer
 from kgrl.errors import UserError
 from kgrl.evidence import Answers, Completion, Decision, Reply, Rule, Unanswered, UnansweredQuestion, Verdict
-from kgrl.extend import registry
-from kgrl.extend.choices import prerequisites
-from kgrl.extend.encoders import GraphEncoder, build_graph_encoder
 from kgrl.launch import layout, settle_node
 from kgrl.models.answering import QuestionAnswerer
 from kgrl.models.base import Model
@@ -42,43 +36,6 @@ Kind = TypeVar("Kind", bound=Model)
 Row = TypeVar("Row")
 Result = TypeVar("Result")
 Replied = Reply | Decision | UnansweredQuestion
-
-
-def load(path: str | Path, checkpoint: str = "best", *, graph: str | Path | Any = None) -> "Run":
-    """Open a run folder, on the CPU. Nothing in it is executed.
-
-    With `graph`, a file or an object that `load_data` takes, the run answers from those facts in place of its own.
-    """
-    folder = RunFolder(Path(path))
-    folder.require_plugins()
-    config = folder.read_config()
-    with torch.random.fork_rng(devices=()):  # opening a run must not reseed the caller
-        model = build_model(config, folder.read_data())
-    restore(model, folder.saved_checkpoint(checkpoint))
-    if graph is not None:
-        options = {key: value for key, value in config.data.options.items() if key in FileOptions.model_fields}
-        source = Path(graph).expanduser() if isinstance(graph, str | os.PathLike) else graph
-        model.adopt(*read_newer(source, model.data, FileOptions.parse(options)))
-    return Run(folder, config, model.eval(), own_graph=graph is None)
-
-
-def build_model(config: Config, data: Dataset, encoders: Mapping[str, GraphEncoder] | None = None) -> Model:
-    """With no trained `encoders`, the model gets blank ones for a checkpoint to fill."""
-    options = config.model_options()
-    encoders = encoders or {role: build_graph_encoder(choice, data) for role, choice in prerequisites(options).items()}
-    torch.default_generator.manual_seed(config.seed)
-    return registry.find("model", config.model.name).load()(data, options, **encoders)
-
-
-def restore(model: Model, path: Path, checkpoint: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Load the `checkpoint`, or else read it from its `path`."""
-    checkpoint = checkpoint or load_tensors(path)
-    try:
-        model.on_load_checkpoint(checkpoint)
-        model.load_state_dict(checkpoint["state_dict"])
-    except (RuntimeError, KeyError, TypeError, IndexError) as error:
-        raise UserError(f"{path} is damaged, or does not belong with this run's config.yaml.") from error
-    return checkpoint
 
 
 class Run:

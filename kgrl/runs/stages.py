@@ -16,7 +16,7 @@ from kgrl.ranks import count_ranks
 from kgrl.runs.callbacks import Supervisor
 from kgrl.runs.config import Config, TrainerOptions
 from kgrl.runs.folder import RunFolder
-from kgrl.runs.run import restore
+from kgrl.runs.loading import restore
 from kgrl.runs.signals import handling
 from kgrl.runs.trainer import build_trainer
 

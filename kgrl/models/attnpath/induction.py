@@ -18,7 +18,7 @@ from kgrl.models.attnpath.rulebook import Chapter, pairs_of
 from kgrl.models.attnpath.weighing import Layout, fit_logistic, fit_ranking, review
 from kgrl.models.calibration import calibrate
 
-SINGLE_VALUED = 0.1  # a relation is, if less than this share of its facts have a head with another tail
+_RARE = 0.1  # a rival counts against a fact if less than this share of the true ones have one
 _ENOUGH = 200  # facts
 
 
@@ -53,7 +53,7 @@ def induce(graph: Graph, tally: Tally, true: Tensor, false: Tensor, hide: Hide, 
         found,
         torch.stack([tails.weights, heads.weights]),
         torch.stack([tails.calibration, heads.calibration])[: 2 - alone],
-        share.log() * (share < SINGLE_VALUED) * (not alone),
+        share.log() * (share < _RARE) * (not alone),
         torch.tensor(len(facts)),
         tails.support.long(),
         (tails.support / (tails.support + tails.errors).clamp(min=1)).float(),

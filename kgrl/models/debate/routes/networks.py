@@ -14,7 +14,6 @@ from kgrl.models.debate.routes.offers import FEATURES, Offers, count_tokens
 from kgrl.models.layers import Linear, mlp
 
 _COUNTS = 19
-_SINGLE = 1.2  # tails for each head
 _SHORT = 2  # hops
 _EAGER = 5  # an agent's logits must grow to the judge's weights over the entropy bonus
 
@@ -65,7 +64,7 @@ class Judge(nn.Module):
     def __init__(self, graph: Graph, hops: int, width: int, layers: int, arguments: int) -> None:
         super().__init__()
         self.exits = _table(2 * graph.stay, width)  # of the head, then of the tail
-        self.single = nn.Buffer(graph.mean_fan_out < _SINGLE)
+        self.single = nn.Buffer(graph.single_valued)
         self.counts = Linear(_COUNTS, width)
         self.asked = _table(graph.num_relations, 6 * width)
         self.opinion = mlp(3 * width, width, 2)
