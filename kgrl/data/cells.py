@@ -37,7 +37,10 @@ class Column(Sequence[str]):
             raise UserError(f"A name is not text: {error}") from None
         coded = cells.dictionary_encode().chunks
         codes = np.concatenate([np.empty(0, np.int32), *(chunk.indices.to_numpy() for chunk in coded)])
-        return cls(coded[-1].dictionary.to_pylist() if coded else [], codes)
+        texts = coded[-1].dictionary.to_pylist() if coded else []
+        del cells, coded
+        pa.default_memory_pool().release_unused()
+        return cls(texts, codes)
 
     @classmethod
     def join(cls, columns: Sequence["Column"]) -> Self:

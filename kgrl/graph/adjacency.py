@@ -199,9 +199,9 @@ class Graph:
         """A number for each (a, b) that edges join, and how many do: 0 if the number is another pair's."""
         keys = a * self.num_entities + b
         first = torch.searchsorted(self._pairs, keys)
-        links = torch.zeros_like(first)
-        joined = (self._pairs[first] == keys).nonzero()[:, 0]
-        return first, links.index_copy_(0, joined, torch.searchsorted(self._pairs, keys[joined] + 1) - first[joined])
+        links = (self._pairs[first] == keys).long()
+        several = (self._pairs[first + links] == keys).nonzero()[:, 0]  # few are, and a search is slow
+        return first, links.index_copy_(0, several, torch.searchsorted(self._pairs, keys[several] + 1) - first[several])
 
     @cached_property
     def _pairs(self) -> Tensor:

@@ -18,11 +18,11 @@ class Difficulty(NamedTuple):
     @classmethod
     def of(cls, graph: Graph) -> Self:
         """These are the formulas that give the paper's table. It prints others, which do not."""
-        source, relation, target = graph.sources[:-1], graph.relation[:-1], graph.target[:-1]
-        _, links = graph.pair(source, target)
-        share = graph.degrees[source].double().reciprocal()
+        source, relation = graph.sources[:-1], graph.relation[:-1]
+        share = graph.degrees.double().reciprocal().index_select(0, source)
+        others = share * graph.pair(source, graph.target[:-1])[1].sub_(1)
         heads = graph.relation[graph.fans[:-1]].bincount(minlength=graph.stay).clamp(min=1)
-        return cls(*(relation.bincount(x, graph.stay) / heads for x in (share, share * (links - 1))))
+        return cls(*(relation.bincount(x, graph.stay) / heads for x in (share, others)))
 
     @property
     def factor(self) -> Tensor:

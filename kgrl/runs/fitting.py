@@ -10,6 +10,7 @@ from typing import Any
 
 from kgrl.data.formats import IN_MEMORY
 from kgrl.errors import UserError
+from kgrl.extend.choices import prerequisites
 from kgrl.launch import is_first_rank, settle_node
 from kgrl.runs.folder import RunFolder, claim_free_path, refuse_taken
 from kgrl.runs.loading import build_model
@@ -75,8 +76,9 @@ def fit(
         with _resumable(folder.path if resume or out or is_first_rank() else None):
             if resume is not None and is_first_rank():
                 folder.write_config(config)
-            if not resuming and (encoders := pretrain(config, dataset)):
-                module = build_model(config, dataset, encoders)
+            if not resuming and prerequisites(config.model_options()):
+                del module  # its blank encoders may be large
+                module = build_model(config, dataset, pretrain(config, dataset))
             folder = train_and_finalise(config, folder, build_loggers(config.trainer, folder.path), module, resuming)
     return Run(folder, config, module.eval())
 

@@ -1,5 +1,6 @@
 """The graph encoders that a model asks for: trained as runs of their own in the cache, or taken from earlier runs."""
 
+import gc
 import hashlib
 import logging
 import shutil
@@ -21,7 +22,7 @@ from kgrl.graph.noise import permutation
 from kgrl.launch import is_first_rank
 from kgrl.runs.config import Choice, Config, TrainerOptions, merge
 from kgrl.runs.folder import RunFolder
-from kgrl.runs.loading import build_model, load
+from kgrl.runs.loading import build_model, load, restore
 from kgrl.runs.stages import train_and_finalise
 
 _TEACHER = "embedding"  # the registered model that trains an encoder
@@ -68,21 +69,22 @@ def _earlier(path: str, data: Dataset) -> tuple[EncoderChoice, GraphEncoder]:
 def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
     """Every rank comes here. The first to reach each cache trains, on one device, while the others wait."""
     # No test fact goes into the cache, and a false training fact would teach the encoder nothing.
+    true = data.train.true
     data = replace(
         data,
-        train=data.train.select(data.train.labels),
+        train=Split(true, torch.ones(len(true), dtype=torch.bool)),
+        valid=data.valid if len(data.valid.facts) else _stand_in(true),
         test=data.test.select(torch.arange(0)),
         choices=None,
         scope=Scope(),
         tables=(),
-    )
-    data = data if len(data.valid.facts) else replace(data, valid=_stand_in(data.train.facts))
+    ).indexed(data.graph.index)
     config = _configure(choice, parent, len(data.train.facts), len(data.entities))
     folder = RunFolder(cache_folder() / "encoders" / f"{choice.name}-{_fingerprint(config, data, choice.name)}")
     with lock_cached(folder.path):
         try:
             if folder.read_metrics():  # they are written last
-                return _encoder_of(folder)
+                return _encoder_of(folder, config, data)
             resuming = load(folder.path, "latest") is not None
         except UserError:  # it is absent or damaged
             shutil.rmtree(folder.path, ignore_errors=True)
@@ -90,11 +92,13 @@ def _cached(choice: Pretrained, parent: Config, data: Dataset) -> GraphEncoder:
         log.info("Pretraining %s, in %s", choice.name, folder.path)
         with folder.locked() if resuming else folder.creating(config, data):
             train_and_finalise(config, folder, [], build_model(config, data), resuming)
-        return _encoder_of(folder)
+        return _encoder_of(folder, config, data)
 
 
-def _encoder_of(folder: RunFolder) -> GraphEncoder:
-    return load(folder.path).model.get_submodule("encoder")  # type: ignore[return-value]
+def _encoder_of(folder: RunFolder, config: Config, data: Dataset) -> GraphEncoder:
+    gc.collect()  # a Trainer is part of a cycle, and holds tables several times the encoder's size
+    restore(model := build_model(config, data), folder.saved_checkpoint("best"))
+    return model.eval().get_submodule("encoder")  # type: ignore[return-value]
 
 
 def _stand_in(facts: Tensor) -> Split:
@@ -135,5 +139,6 @@ def _fingerprint(config: Config, data: Dataset, encoder: str) -> str:
     digest = hashlib.sha256(repr(about).encode())
     digest.update(registry.find("encoder", encoder).code().encode())
     for tensor in (*data.train, *data.valid):
-        digest.update(tensor.numpy().tobytes() + b"|")
+        digest.update(tensor.contiguous().numpy().data)
+        digest.update(b"|")
     return digest.hexdigest()[:20]

@@ -11,20 +11,20 @@ from kgrl.graph.sorting import order_of
 
 # A relation with n facts gets min(_PER_ROOT * sqrt(n), _PER_FACT * n) episodes: rules grow more slowly than facts.
 _PER_ROOT, _PER_FACT = 400, 32
-_LOGITS = 3e9  # episodes times the relations to choose among, which is what the time goes by
+_LOGITS = 1e10  # episodes times the relations to choose among, which is what the time goes by
 _RULE_FACTS, _ALL_RULE_FACTS, _FEWEST = 2000, 200_000, 50
 
 
 def schedule(facts: Tensor, relations: Sequence[int], episodes: int | None, seed: int) -> Tensor:
     """The fact of each episode. The facts of a relation take turns, in random order."""
-    facts = facts[permutation(len(facts), seed)]
-    facts = facts[order_of(facts[:, 1], int(facts[:, 1].max()) + 1)]
+    order = permutation(len(facts), seed)
+    order = order[order_of(facts[order, 1], int(facts[:, 1].max()) + 1)]
     counts = facts[:, 1].bincount()
     first, counts = (counts.cumsum(0) - counts)[list(relations)], counts[list(relations)]
     default = (_PER_ROOT * counts.sqrt()).minimum(_PER_FACT * counts)
     default = (default * (_LOGITS / (2 * len(counts)) / default.sum()).clamp(max=1)).ceil().long()
     turns = Segments.of(default if episodes is None else torch.full_like(counts, episodes))
-    return facts[turns.spread(first) + turns.count_from(torch.zeros_like(counts)) % turns.spread(counts)]
+    return facts[order[turns.spread(first) + turns.count_from(torch.zeros_like(counts)) % turns.spread(counts)]]
 
 
 def count_rule_facts(counts: Sequence[int]) -> int:

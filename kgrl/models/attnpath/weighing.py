@@ -137,7 +137,7 @@ def _ranking_loss(examples: list[Example], rows: Array, weights: Array) -> float
 def add_gradient(example: Example, weights: Array, softmax: bool, gradient: Array) -> None:
     """Of the cross-entropy on one example."""
     _, stands_for, rows, features, values, matches = example
-    votes = np.exp(weights[:, POOL])
+    votes = np.exp(weights[: features[:matches].max() + 1 if matches else 0, POOL])
     scores, pools = _scores(example, weights, votes)
     error = _softmax(scores, stands_for) if softmax else ((1 + np.tanh(scores / 2)) / 2).astype(np.float32)
     error[0] -= 1

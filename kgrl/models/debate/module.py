@@ -185,7 +185,8 @@ class Debate(FactChecker):
 
     @property
     def _examples(self) -> Split:
-        return self.data.train.select(self.learnt(self.data.train.facts[:, 1]))
+        learnt = self.learnt(self.data.train.facts[:, 1])
+        return self.data.train if learnt.all() else self.data.train.select(learnt)
 
     def _episodes(self, facts: Tensor, lesson: Lesson) -> Episodes:
         scores = lesson.scores.float().flatten()
