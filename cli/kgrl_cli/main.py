@@ -1,6 +1,8 @@
 """Joins the commands, and turns a user's mistake into a message and exit status 2."""
 
 import io
+import atexit
+import gc
 import logging
 import sys
 import traceback
@@ -32,6 +34,9 @@ app.add_typer(plugin.app, name="plugin")
 
 
 def main() -> None:
+    # A full collection walks the million objects that torch and Lightning import, and so does leaving Python.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: record.levelno >= logging.ERROR or is_first_rank())
     logging.getLogger("kgrl").handlers = [handler]

@@ -1,7 +1,7 @@
 """Answers and their evidence, in the user's own names."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -13,7 +13,16 @@ ASKED = "?"
 @dataclass(frozen=True, slots=True)
 class Record:
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return _plain(self)
+
+
+def _plain(value: Any) -> Any:
+    """As `dataclasses.asdict`, which copies every string and takes ten times as long."""
+    if type(value) is tuple:
+        return tuple(map(_plain, value))
+    if (fields := getattr(value, "__dataclass_fields__", None)) is None:
+        return value
+    return {name: item if type(item := getattr(value, name)) is str else _plain(item) for name in fields}
 
 
 @dataclass(frozen=True, slots=True)
