@@ -3,7 +3,7 @@ data: codex-s
 model:
   name: debate
   threshold: by_relation
-  rounds: 16
+  rounds: 4
   width: 128
   judge_layers: 3
   mixture: {heads: 0.6, popular: 0, strays: 0, contradicted: 0}

@@ -93,7 +93,24 @@ def test_mistakes_are_named(trained, world):
         kgrl.load(trained.path, graph=[("a", "likes", "b")])
     with pytest.raises(kgrl.UserError, match=r"Cannot read absent\.csv"):
         kgrl.load(trained.path, graph="absent.csv")
-    with pytest.raises(kgrl.UserError, match="may hold the test facts"):
+    with pytest.raises(kgrl.UserError, match="run's own graph"):
         kgrl.load(trained.path, graph=rows_of(world)).test()
     with pytest.raises(kgrl.UserError, match="reads no graph"):
         kgrl.load(kgrl.fit(brief("embedding", max_batches=1)).path, graph=rows_of(world))
+
+
+def test_reviews_false_rows_and_types_carry_over(world, write):
+    rejected, approved = ("Italy", "currency", "Euro"), ("Italy", "borders", "Peru")
+    reviews = write(
+        "reviews.csv", "head,relation,tail,label\n" + ",".join(rejected) + ",0\n" + ",".join(approved) + ",1"
+    )
+    types = write("types.csv", "entity,type\nFrance,secret\nRuritania,secret")
+    run = kgrl.fit(max_batches=2, labels=reviews, types=str(types), avoid="secret", test=False)
+    false = ("Ruritania", "continent", "Europe")
+    newer = kgrl.load(run.path, graph=[*((*row, 1) for row in [*rows_of(world), *NEW]), (*false, 0)])
+    assert (newer.check(*rejected).known, newer.check(*approved).known) == (False, True)
+    assert sorted(map(tuple, newer.data.scope.settled)) == sorted(
+        newer.data.number(*x) for x in (rejected, approved, false)
+    )
+    assert newer.candidates(type="secret") == ["France", "Ruritania"]
+    assert newer.data.answer_graph.closed[newer.data.entities.find("Ruritania")]

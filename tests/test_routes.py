@@ -125,3 +125,14 @@ def test_a_hub_is_sampled_and_each_sample_counts_for_many():
 def test_there_are_as_many_hops_as_it_takes_to_go_round(ring):
     facts = torch.tensor([(n, 0, n // ring * ring + (n + 1) % ring) for n in range(10 * ring)])
     assert choose_hops(without(Graph(facts, 10 * ring, 1), facts), facts, 6, 100) == ring - 1
+
+
+def test_a_route_whose_chance_rounds_to_zero_still_has_its_path():
+    layers = torch.arange(1300).view(13, 100)
+    pairs = torch.cat([torch.cartesian_prod(*layers[n : n + 2]) for n in range(12)])
+    graph, asked = (
+        Graph(torch.stack([pairs[:, 0], 0 * pairs[:, 0], pairs[:, 1]], 1), 1300, 2),
+        torch.tensor([[0, 1, 1299]]),
+    )
+    found = find_routes(without(graph, asked), asked, 12, 8, 4096)
+    assert (found.entities[found.kind == JOINS] // 100).tolist() == [list(range(13))]

@@ -1,8 +1,8 @@
 """Joins the commands, and turns a user's mistake into a message and exit status 2."""
 
-import io
 import atexit
 import gc
+import io
 import logging
 import sys
 import traceback

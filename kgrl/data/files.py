@@ -36,6 +36,9 @@ log = logging.getLogger(__name__)
 def read_dataset(source: Path | Any, options: FileOptions) -> Dataset:
     def read() -> Dataset:
         data = read_graph(source, options)
+        if isinstance(source, Path) and source.is_dir() and not options.questions:
+            for split in (name for name in ("valid", "test") if name not in data.given):
+                log.warning("%s has no %s file, so that split is held out from the training facts.", source, split)
         return data if options.questions or options.narrows else hold_out_facts(data, options.split_seed)
 
     large = isinstance(source, Path) and source.is_file() and LARGE <= source.stat().st_size <= MAX_BYTES
@@ -51,8 +54,6 @@ def read_graph(source: Path | Any, options: FileOptions) -> Dataset:
             sources[split] = [(file, true) for file, true in zip(files, (True, False), strict=True) if file]
             if split == "train" and not files[0]:
                 raise UserError(f"{source} holds no train file, such as train.txt, train.tsv or train.csv.")
-            if not sources[split] and not options.questions:
-                log.warning("%s has no %s file, so that split is held out from the training facts.", source, split)
     tables, splits = [], []
     for listed in sources.values():
         parts = []

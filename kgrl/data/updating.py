@@ -14,7 +14,7 @@ from kgrl.data.narrowing import members, read_types
 from kgrl.data.options import FileOptions
 from kgrl.data.scope import Scope
 from kgrl.errors import UserError
-from kgrl.graph import Names
+from kgrl.graph import Graph, Names
 
 _NAMED = 10
 
@@ -26,7 +26,11 @@ def read_newer(source: Path | Any, old: Dataset, options: FileOptions) -> tuple[
 
     `options` are those that the run was fitted with: the file has the same columns, and the same things are avoided.
     """
-    new = read_graph(source, options)
+    try:
+        new = read_graph(source, options)
+    except UserError as error:
+        advice = " For --graph, lay it out as the file that the run was fitted on." * ("--columns" in str(error))
+        raise UserError(f"{error}{advice}") from None
     entities = Names("entity", new.entities.ids, old.entities.labels | new.entities.labels)
     known = _numbers(entities, old.entities)
     relation = _numbers(new.relations, old.relations)
@@ -36,23 +40,40 @@ def read_newer(source: Path | Any, old: Dataset, options: FileOptions) -> tuple[
             raise UserError(f"The run knows none of this graph's relations: {listed}. Are its columns in order?")
         log.warning("The run has not learnt these relations, so their facts are left out: %s.", listed)
 
+    # Relations that the run has no fact of were avoided.
+    walked = torch.cat([split.facts[:, 1] for split in old.splits.values()]).unique()
+
     def renumber(split: Split, wanted: Tensor) -> Split:
         facts = torch.stack([split.facts[:, 0], relation[split.facts[:, 1]], split.facts[:, 2]], 1)
         return Split(facts, split.labels).select(torch.isin(facts[:, 1], wanted))
 
-    data = replace(new, entities=entities, relations=old.relations)
-    now = _numbers(old.entities, entities).tolist()
-    types = {name: [now[each] for each in typed if now[each] >= 0] for name, typed in old.scope.types.items()}
-    if old.relations.get(options.types or "") is not None:
-        types = read_types(data, renumber(new.train, torch.arange(len(old.relations))), options)
-    closed = {*new.scope.closed, *(now[each] for each in old.scope.closed if now[each] >= 0)}
+    data, now = replace(new, entities=entities, relations=old.relations), _numbers(old.entities, entities)
+    types = {name: [each for each in now[list(typed)].tolist() if each >= 0] for name, typed in old.scope.types.items()}
+    try:
+        types = read_types(data, renumber(new.train, relation[relation >= 0]), options) if options.types else types
+    except UserError:
+        log.warning("No types can be read from %s, so new entities have none.", options.types)
+    closed = {*new.scope.closed, *now[list(old.scope.closed)].tolist()} - {-1}
     closed.update(each for name in options.avoid for each in members(data, types, name.removeprefix("type:")) or ())
-    settled = [[now[head], asked, now[tail]] for head, asked, tail in old.scope.settled]
-    scope = Scope(old.scope.relations, types, sorted(closed), [fact for fact in settled if min(fact) >= 0])
 
-    walked = torch.cat([split.facts[:, 1] for split in old.splits.values()]).unique()  # not those that were avoided
-    train, valid, test = (renumber(split, walked) for split in new.splits.values())
-    return replace(data, train=train, valid=valid, test=test, scope=scope), known
+    splits = [renumber(split, walked) for split in new.splits.values()]
+    if options.labels:  # they overruled the old file, and overrule this one
+        reviews = _reviews(old, now)
+        judged = Graph(reviews.facts, len(entities), len(old.relations))
+        splits = [split.select(~judged.contains(split.facts)) for split in splits]
+        splits[0] = Split.join([splits[0], reviews.select(torch.isin(reviews.facts[:, 1], walked))])
+    settled = [fact for split in splits for fact in split.facts[~split.labels].tolist()]
+    settled += reviews.facts.tolist() if options.labels else []
+    scope = Scope(old.scope.relations, types, sorted(closed), settled)
+    return replace(data, train=splits[0], valid=splits[1], test=splits[2], scope=scope), known
+
+
+def _reviews(old: Dataset, now: Tensor) -> Split:
+    """Those whose entities are still there, with the numbers that they have `now`."""
+    facts = torch.tensor(old.scope.settled).long().view(-1, 3)
+    true = old.graph_of(*old.splits).contains(facts)
+    facts[:, ::2] = now[facts[:, ::2]]
+    return Split(facts, true).select((facts >= 0).all(1))
 
 
 def _numbers(names: Names, among: Names) -> Tensor:

@@ -44,7 +44,7 @@ class Found(NamedTuple):
 
 @kernel
 def new_trees(hops: int, budget: int) -> tuple[Walks, Found]:
-    room, capacity = 2 + (hops + 2 * RIVAL_HOPS) * budget, _SLOTS // 4
+    room, capacity = 2 + (hops + 2 * RIVAL_HOPS) * budget + 4 * _NARROW, _SLOTS // 4
     numbers, routes = np.empty((4, room), np.int32), np.empty((2, capacity), np.int32)
     slots = np.full((2, _SLOTS), -1, np.int32)
     walks = Walks(
@@ -271,6 +271,7 @@ def _record(walks: Walks, found: Found, kind: int, key: int, near: int, far: int
         found.slot[slot], found.place[route], found.key[route], found.kind[route] = route, slot, key, kind
         for measure in range(6):
             found.measures[route, measure] = 0
+        found.ends[route, 0], found.ends[route, 1] = near, far  # its chance may round to zero
         found.size[0] += 1
     a, b, chance, measures = max(near, 0), max(far, 0), walks.chance, found.measures  # a root's chances are 1
     times, forward, backward = chance[a, 0] * chance[b, 0], chance[a, 1] * chance[b, 2], chance[a, 2] * chance[b, 1]

@@ -169,6 +169,7 @@ class Run:
     def rules(self, relation: str | None = None, *, top: int | None = None) -> list[Rule]:
         """The rules of one relation or of all, strongest first, and at most `top` for each."""
         _check_top(top)
+        self._refuse_other_graph()
         number = None if relation is None else look_up(self.data.relations, relation)
         return self._model(RuleLearner, "learn rules").rules(number, top)
 
@@ -199,7 +200,7 @@ class Run:
 
     def _refuse_other_graph(self) -> None:
         if not self._own_graph:
-            raise UserError("A newer graph may hold the test facts. To score this run, open it without `graph`.")
+            raise UserError("Scores and rules belong to the run's own graph. Open it without `graph`.")
 
     def _each(self, answer: Callable[[list[Row]], list[Any]], rows: Iterable[Row]) -> Answers[Any]:
         return Answers(share_out(answer, list(rows)) if self._shared else answer(list(rows)))

@@ -107,5 +107,5 @@ class RouteGame(Game[Offered]):
 
         opinion, arguments = self.judge(stage), offers.select(made)
         weights = self.judge.discount(self.judge.weigh(arguments), arguments.query)
-        finding = opinion.unsupported * (rows.sum(real[0].float()) == 0)
+        finding = opinion.unsupported * (rows.sum(real[0].float()) == 0) * (self.options.max_actions > 1)
         return Heard(opinion, finding, made, weights, (opinion.prior + finding).index_add(0, arguments.query, weights))
