@@ -57,13 +57,12 @@ def read_newer(source: Path | Any, old: Dataset, options: FileOptions) -> tuple[
     closed.update(each for name in options.avoid for each in members(data, types, name.removeprefix("type:")) or ())
 
     splits = [renumber(split, walked) for split in new.splits.values()]
+    reviews = _reviews(old, now) if options.labels else splits[0].select(torch.arange(0))
     if options.labels:  # they overruled the old file, and overrule this one
-        reviews = _reviews(old, now)
         judged = Graph(reviews.facts, len(entities), len(old.relations))
         splits = [split.select(~judged.contains(split.facts)) for split in splits]
         splits[0] = Split.join([splits[0], reviews.select(torch.isin(reviews.facts[:, 1], walked))])
-    settled = [fact for split in splits for fact in split.facts[~split.labels].tolist()]
-    settled += reviews.facts.tolist() if options.labels else []
+    settled = torch.cat([*(split.facts[~split.labels] for split in splits), reviews.true]).tolist()
     scope = Scope(old.scope.relations, types, sorted(closed), settled)
     return replace(data, train=splits[0], valid=splits[1], test=splits[2], scope=scope), known
 
