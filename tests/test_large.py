@@ -8,7 +8,7 @@ import torch
 
 import kgrl
 from cases import assert_identical, brief
-from kgrl.data import delimited, files
+from kgrl.data import cells, delimited, files
 from kgrl.data.tables import read_table
 from kgrl.graph import Graph
 from kgrl.graph.noise import permutation
@@ -58,6 +58,7 @@ def test_a_damaged_or_unwritable_cache_is_no_obstacle(remembered, part, write):
 def test_rows_keep_their_lines_across_blocks_and_pieces(write, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 3)
     monkeypatch.setattr(delimited, "_PIECE", 10)
+    monkeypatch.setattr(cells, "_BATCH", 2)
     path = write("notes.csv", "head,relation,tail,note\n" + 'a,r,b,"two\nlines"\n\nc,r,d,,\n' * 5 + "e,r,f")
     table = read_table(path, files.FACT)
     assert table.lines.tolist() == [*(line + step for line in range(2, 22, 4) for step in (0, 3)), 22]

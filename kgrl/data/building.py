@@ -24,6 +24,7 @@ from kgrl.graph.sorting import ordered
 Row = tuple[str, str, str] | tuple[str, str, str, bool]
 """A fact as (head, relation, tail), and perhaps whether it is true."""
 
+_PIECE = 2**16  # rows, which stay in the cache while they are hashed
 _ATTEMPTS = 4  # at a false fact, for each end of a true one
 
 log = logging.getLogger(__name__)
@@ -142,7 +143,8 @@ def _hold_out(split: Split, wanted: Tensor, graph: Graph, total: int, seed: int)
     Every relation keeps a true fact in training, and so does every entity unless that leaves nothing to choose.
     """
     head, relation, tail = split.facts.unbind(1)
-    key = fold(torch.tensor(seed), head.minimum(tail), relation, head.maximum(tail))
+    pieces = (piece.unbind(1) for piece in split.facts.split(_PIECE))
+    key = torch.cat([fold(torch.tensor(seed), h.minimum(t), r, h.maximum(t)) for h, r, t in pieces])
     # Groups go in the order of their keys, and the last true one of each entity and relation stays.
     last = torch.full((graph.num_entities + graph.num_relations,), torch.iinfo(key.dtype).min)
     owners, true_keys = (relation + graph.num_entities, head, tail), key.where(split.labels, last[0])

@@ -1,8 +1,9 @@
 """Tables of text in which each different text is held once, and each cell is a number."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from typing import Any, Self, overload
 
 import numpy as np
@@ -13,6 +14,7 @@ from kgrl.errors import UserError
 Array = NDArray[Any]
 
 BLOCK = 512  # rows at a time: few enough to be freed before the garbage collector looks at them
+_BATCH = 4096  # blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +32,18 @@ class Column(Sequence[str]):
         """Texts are numbered in the order in which they first occur."""
         import pyarrow as pa  # opening a run does not need it
 
+        kind = pa.large_string()
+        arrays = (pa.array(list(block), kind) for block in blocks)
         try:
-            kind = pa.large_string()
-            cells = pa.chunked_array([pa.array(list(block), kind) for block in blocks], kind)
+            with ThreadPoolExecutor(1) as other_core:  # it numbers some blocks while the next are being read
+                batches = iter(lambda: list(islice(arrays, _BATCH)), [])
+                parts = list(other_core.map(lambda some: pa.concat_arrays(some).dictionary_encode(), batches))
         except (UnicodeError, pa.ArrowException) as error:
             raise UserError(f"A name is not text: {error}") from None
-        coded = cells.dictionary_encode().chunks
+        coded = pa.chunked_array(parts, pa.dictionary(pa.int32(), kind)).unify_dictionaries().chunks
         codes = np.concatenate([np.empty(0, np.int32), *(chunk.indices.to_numpy() for chunk in coded)])
         texts = coded[-1].dictionary.to_pylist() if coded else []
-        del cells, coded
+        del parts, coded
         pa.default_memory_pool().release_unused()
         return cls(texts, codes)
 

@@ -4,6 +4,7 @@ A *route* is a sequence of relations, and stands for all the paths that follow i
 Numba, on the CPU. It costs at most a budget for each fact, whatever the size of the graph.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from kgrl.cores import map_cores
 from kgrl.graph.paths import Array, Fans, fans_of, kernel
 from kgrl.graph.trees import BOTH, RIVAL_HOPS, STAYS, Walks, count_lost, find_rivals, join, new_trees
 from kgrl.graph.walk import Environment
@@ -47,7 +47,9 @@ def find_routes(world: Environment, facts: Tensor, hops: int, most: int, budget:
     def search(first: int) -> Any:
         return _search(fans, rows[first : first + size], starts[first : first + size + 1], gone, hops, most, budget)
 
-    found = zip(*map_cores(search, range(0, max(len(rows), 1), size)), strict=True)
+    with ThreadPoolExecutor() as others:
+        rest = others.map(search, range(size, len(rows), size))
+        found = zip(search(0), *rest, strict=True)
     return Routes(*(torch.from_numpy(np.concatenate(each)).to(facts.device) for each in found))
 
 
