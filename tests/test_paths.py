@@ -95,7 +95,8 @@ def test_the_environment_offers_each_relation_as_if_the_hidden_links_were_gone(s
     allowed, nodes = allowed.view(ENTITIES, -1, ENTITIES), torch.arange(ENTITIES)
     a, b = torch.cartesian_prod(nodes, nodes).unbind(1)
     assert world.adjacent(0 * a, a, b).equal(allowed.any(1).flatten())
-    assert world.exits(0 * nodes, nodes).equal(allowed[:, :-1].any(2))
+    rows, exits = world.exits(0 * nodes, nodes)
+    assert torch.stack([rows.row, exits], 1).equal(allowed[:, :-1].any(2).nonzero())
     for relation in range(2 * RELATIONS + 1):
         actions = world.actions(0 * nodes, nodes, torch.rand(ENTITIES), torch.full_like(nodes, relation))
         offered = torch.stack([actions.rows.row, actions.target], 1)[actions.relation != graph.stay]

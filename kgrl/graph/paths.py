@@ -38,6 +38,7 @@ class Fans(NamedTuple):
     back: Array  # [edges], the size of the fan that holds the way back
     inverse: Array  # [2 * relations]
     closed: Array  # [entities]
+    hints: Array  # [entities], with bit `r % 64` set for each relation r of its fans
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
@@ -45,14 +46,16 @@ class Fans(NamedTuple):
         inverse = graph.inverse(torch.arange(graph.stay, device="cpu"))
         columns = graph.fan_ptr, graph.relation[graph.fans[:-1]], graph.fans, graph.target[:-1], inverse
         ptr, relation, edges, target, inverses = (column.int().numpy() for column in columns)
-        fans = cls(ptr, relation, edges, target, np.empty_like(target), inverses, graph.closed.numpy())
-        _measure_ways_back(fans)
+        back, hints = np.empty_like(target), np.zeros(graph.num_entities, np.int64)
+        _fill(fans := cls(ptr, relation, edges, target, back, inverses, graph.closed.numpy(), hints))
         return fans
 
 
 @njit(inline="always")
 def find_fan(fans: Fans, entity: int, relation: int) -> int:
     """The entity's fan of this relation, or -1."""
+    if not fans.hints[entity] >> (relation & 63) & 1:  # on a large graph, a search would miss the cache
+        return -1
     low, high = fans.ptr[entity], fans.ptr[entity + 1]
     while high - low > 1:
         middle = (low + high) // 2
@@ -61,7 +64,10 @@ def find_fan(fans: Fans, entity: int, relation: int) -> int:
 
 
 @inner
-def _measure_ways_back(fans: Fans) -> None:
+def _fill(fans: Fans) -> None:
+    for entity in range(len(fans.hints)):
+        for fan in range(fans.ptr[entity], fans.ptr[entity + 1]):
+            fans.hints[entity] |= 1 << (fans.relation[fan] & 63)
     for fan in range(len(fans.relation)):
         for edge in range(fans.edges[fan], fans.edges[fan + 1]):
             back = find_fan(fans, fans.target[edge], fans.inverse[fans.relation[fan]])
@@ -163,7 +169,7 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
     have just left. Up to three hops, an entity is then reached exactly if a path with no loop leads to it.
     """
     ptr, entity, count, forward, backward, before, place, child_of, last_link, links = reach
-    fan_ptr, fan_relation, fan_edges, target, back_size, inverse, closed = fans
+    fan_ptr, fan_relation, fan_edges, target, back_size, inverse, closed, _ = fans
     source, other, hidden = start
     entity[0], before[0], count[0], forward[0], backward[0] = source, -1, 1, 1, 1
     ptr[1] = end = 1

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgrl.graph.adjacency import Graph
-from kgrl.graph.segments import Segments
+from kgrl.graph.segments import Segments, ptr_of
 
 _FRACTION = 24  # positions along an edge list are fixed-point numbers with this many bits after the point
 
@@ -79,10 +79,10 @@ class Environment:
         first, end = graph.fans[fan], graph.fans[fan + 1]
         return rows, graph.relation[first], end - first - self._hidden_among(rows.spread(query), first, end)[1]
 
-    def exits(self, query: Tensor, node: Tensor) -> Tensor:
-        """The relations by which each walker can leave: a [walker, 2 * relations] mask."""
+    def exits(self, query: Tensor, node: Tensor) -> tuple[Segments, Tensor]:
+        """The relations by which each walker can leave, as ragged rows."""
         rows, relation, size = self.fans(query, node)
-        return size.new_zeros(len(node), self.graph.stay, dtype=torch.bool).index_put_((rows.row, relation), size > 0)
+        return Segments.of(ptr_of(size > 0)[rows.ptr].diff()), relation[size > 0]
 
     def actions(self, query: Tensor, node: Tensor, noise: Tensor, relation: Tensor | None = None) -> Actions:
         """The actions of walkers that work on `query` and stand on `node`: all, or those of one `relation` each.

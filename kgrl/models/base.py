@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from itertools import islice
+from math import inf, sqrt
 from typing import Any, ClassVar
 
 import torch
@@ -15,6 +16,11 @@ from kgrl.data.module import DataModule, FactBatch, FactDataModule, QuestionBatc
 from kgrl.errors import UserError
 from kgrl.extend.encoders import GraphEncoder, TextEncoder
 from kgrl.options import Options
+
+
+def decayed(rate: float, batches: int, decay: int | None) -> float:
+    """A learning rate, as a model's `decay` option has it after some batches."""
+    return rate / sqrt(1 + batches / (decay or inf))
 
 
 class Model(LightningModule):

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgrl.graph import Environment
+from kgrl.graph import Environment, Segments
 from kgrl.graph.noise import uniform
 from kgrl.models.attnpath.options import AttnPathOptions
 from kgrl.models.attnpath.policy import Policy, Situation, Vectors
@@ -56,18 +56,19 @@ def walk(policy: Policy, vectors: Vectors, world: Environment, walkers: Walkers,
 
     alive, here, memory = torch.arange(len(start), device=start.device), start, policy.begin(start)
     for step in range(steps):
-        valid = world.exits(walkers.query, here)
-        going = ((here != walkers.triples[:, 2]) & valid.any(1)).nonzero()[:, 0]
+        rows, valid = world.exits(walkers.query, here)
+        going = ((here != walkers.triples[:, 2]) & (rows.ptr.diff() > 0)).nonzero()[:, 0]
         if not len(going):
             break
         if len(going) < len(alive):
-            alive, walkers, here, valid = alive[going], walkers.select(going), here[going], valid[going]
+            rows, theirs = Segments.spanning(rows.ptr, going)
+            alive, walkers, here, valid = alive[going], walkers.select(going), here[going], valid[theirs]
             memory = [(hidden.index_select(0, going), cell.index_select(0, going)) for hidden, cell in memory]
         (_, asked, target), luck = walkers.triples.unbind(1), noise[alive, step]
 
         neighbours = world.actions(walkers.query, here, luck[:, 2]) if options.attention else None
         logits, memory = policy(vectors, Situation(asked, here, target, walkers.dropout, neighbours), memory)
-        choice = _choose(logits, valid, walkers.action_dropout if policy.training else None, luck[:, :2], options)
+        choice = _choose(logits, rows, valid, walkers.action_dropout * policy.training, luck[:, :2], options)
         here = _arrive(world, walkers, here, choice.relations[:, 1], via[alive], luck[:, 3:], options)
 
         log_prob.append(entropy.new_zeros(len(start), 2).index_copy(0, alive, choice.log_prob))
@@ -81,20 +82,28 @@ def walk(policy: Policy, vectors: Vectors, world: Environment, walkers: Walkers,
     return Walks(relations.flatten(1), slots.flatten(1), torch.cat(log_prob, 1), entropy, path[:, 1:], via)
 
 
-def _choose(logits: Tensor, valid: Tensor, dropout: Tensor | None, noise: Tensor, options: AttnPathOptions) -> Choice:
-    """Draw from all relations. If the entity lacks that one, draw again from those that it has."""
-    stay, masked = logits.shape[1], logits.where(valid, -1e30)
-    log_all, log_valid, among_valid = logits.log_softmax(1), masked.log_softmax(1), masked.softmax(1)
+def _choose(
+    logits: Tensor, rows: Segments, valid: Tensor, dropout: Tensor, noise: Tensor, options: AttnPathOptions
+) -> Choice:
+    """Draw from all relations. If the entity lacks that one, draw again from its ragged row of `valid` ones."""
+    stay, walker, log_all = logits.shape[1], torch.arange(len(logits), device=logits.device), logits.log_softmax(1)
     with torch.no_grad():
-        kept = 1 if dropout is None else torch.rand_like(logits).ge_(dropout[:, None])
-        attempt = _draw(logits.softmax(1).mul_(kept).add_(_FLOOR), noise[:, 0])
-        allowed = valid.gather(1, attempt[:, None])[:, 0]
-        forced = _draw((among_valid * kept).add_(valid, alpha=_FLOOR), noise[:, 1]) if options.forced_step else stay
-        relations = torch.stack([attempt.where(~allowed, stay), attempt.where(allowed, forced)], 1)
-    attempts, moves = (relations % stay).split(1, 1)
-    log_move = log_valid if options.forced_step and options.move_likelihood == "valid" else log_all
-    log_prob = torch.cat([log_all.gather(1, attempts), log_move.gather(1, moves)], 1)
-    return Choice(relations, log_prob * (relations != stay), -(among_valid * log_valid).sum(1))
+        # A number for each relation plus one for each walker, modulo 1, is uniform and independent along a row.
+        kept = (torch.rand_like(logits[0]) + torch.rand_like(logits[:, :1])).frac_().ge_(dropout[:, None])
+        attempt = _draw(log_all.exp().mul_(kept).add_(_FLOOR), noise[:, 0])
+    cells = torch.cat([attempt.add(walker, alpha=stay), exits := valid.add(rows.row, alpha=stay)])
+    log_attempt, log_exit = log_all.view(-1).index_select(0, cells).split([len(walker), len(exits)])  # one gradient
+    log_valid = rows.log_softmax(log_exit)
+    with torch.no_grad():
+        forced = rows.sample((log_valid.exp() * kept.view(-1)[exits] + _FLOOR).log(), walker, 1 - noise[:, 1])
+        place = torch.searchsorted(exits, cells[: len(walker)]).clamp(max=len(exits) - 1)
+        allowed = exits[place] == cells[: len(walker)]
+        move = place.where(allowed, forced)
+        relations = torch.stack([attempt, valid[move]], 1)
+        made = torch.stack([~allowed, allowed | options.forced_step], 1)
+    log_move = (log_valid if options.forced_step and options.move_likelihood == "valid" else log_exit)[move]
+    log_prob = torch.stack([log_attempt, log_move], 1)
+    return Choice(relations.where(made, stay), log_prob * made, -rows.sum(log_valid.exp() * log_valid))
 
 
 def _draw(weights: Tensor, noise: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A graph encoder as a LightningModule."""
 
 from collections.abc import Mapping
-from math import ceil, gcd, inf, sqrt
+from math import ceil, gcd
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from kgrl.evidence import Evidence
 from kgrl.extend.encoders import build_graph_encoder
 from kgrl.graph import Graph
 from kgrl.graph.noise import key_of, permutation, uniform
+from kgrl.models.base import decayed
 from kgrl.models.calibration import calibrate
 from kgrl.models.checking import Judgement
 from kgrl.models.embedding.options import EmbeddingOptions
@@ -75,7 +76,7 @@ class Embedding(LinkPredictor):
             if parameter.requires_grad and parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
         (group,) = self.trainer.optimizers[0].param_groups
-        group["lr"] = self.options.learning_rate / sqrt(1 + self.batches / (self.options.decay or inf))
+        group["lr"] = decayed(self.options.learning_rate, self.batches, self.options.decay)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

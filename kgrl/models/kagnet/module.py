@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import inf, sqrt
 from typing import Any, cast
 
 import torch
@@ -17,6 +16,7 @@ from kgrl.data.module import QuestionBatch
 from kgrl.evidence import Reasons
 from kgrl.extend.encoders import GraphEncoder, build_text_encoder
 from kgrl.graph import Segments
+from kgrl.models.base import decayed
 from kgrl.models.choosing import Chooser, choice_loss
 from kgrl.models.kagnet.controls import PathCounts, shuffled_relations
 from kgrl.models.kagnet.exam import Exam
@@ -125,7 +125,7 @@ class KagNet(Chooser):
         options, (network, _, text) = self.options, self.trainer.optimizers[0].param_groups
         self.seen += len(batch.rows) * self.trainer.world_size * (self.batches > 1)
         self.waited += self._tuning and options.staged
-        network["lr"] = options.learning_rate / sqrt(1 + (self.batches - self.waited) / (options.decay or inf))
+        network["lr"] = decayed(options.learning_rate, self.batches - self.waited, options.decay)
         text["lr"] = (self._tuning and self.encoder.learning_rate) or options.learning_rate
         if options.tune:
             text["lr"] *= max(min(self._progress / _RISE, (1 - self._progress) / (1 - _RISE)), 0)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from math import inf, sqrt
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from kgrl.data.mentions import Mention
 from kgrl.data.module import QuestionBatch
 from kgrl.errors import UserError
 from kgrl.models.answering import QuestionAnswerer, Readings
+from kgrl.models.base import decayed
 from kgrl.models.vrn.estimators import Exact, Variational
 from kgrl.models.vrn.lessons import Lessons
 from kgrl.models.vrn.options import VRNOptions
@@ -104,7 +104,7 @@ class VRN(QuestionAnswerer):
         since = self.batches - self.options.warm_up
         rate = self.options.learning_rate if since > 0 else self.options.warm_up_rate
         for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = (group["own_rate"] or rate) / sqrt(1 + max(since, 0) / (self.options.decay or inf))
+            group["lr"] = decayed(group["own_rate"] or rate, max(since, 0), self.options.decay)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         torch.nn.utils.clip_grad_norm_(self.parameters(), self.options.max_grad_norm, foreach=True)
