@@ -14,4 +14,4 @@ def seconds_for(work, *arguments, **keywords):
 
 
 def show(case, step, seconds, gigabytes=None, *_):
-    print(f"{case:24}{step:34}{seconds:10.3f} s" + (f"{gigabytes:7.2f} GB" if gigabytes else ""), flush=True)
+    print(f"{case:24}{step:34}{seconds:11.4f} s" + (f"{gigabytes:7.2f} GB" if gigabytes else ""), flush=True)

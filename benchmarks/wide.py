@@ -131,7 +131,7 @@ def main(folder, *cases):
         _, gigabytes, out = spawn(
             "-c", f"import sys; sys.path += [{str(HERE)!r}]; import wide; wide.in_python({case!r})"
         )
-        print(f"{out}{case:24}{'Python: all of these':46}{gigabytes:7.2f} GB")
+        print(f"{out}{case:24}{'Python: all of these':47}{gigabytes:7.2f} GB")
         on_the_command_line(case)
 
 

@@ -7,7 +7,8 @@ from kgrl.models.reinforce import OtherRollouts, RunningMean, Standardise
 
 
 @pytest.mark.parametrize("rows", [3, 1000, 1024])
-def test_linear_is_torchs(rows):
+def test_linear_is_torchs(rows, monkeypatch):
+    monkeypatch.setattr("kgrl.models.layers._CONVOLVE", True)
     inputs = [torch.randn(*shape, requires_grad=True) for shape in ((rows, 96), (128, 96), (128,))]
     fast, slow, weights = linear(*inputs), F.linear(*inputs), torch.randn(rows, 128)
     torch.testing.assert_close(fast, slow, atol=1e-3, rtol=0)

@@ -99,10 +99,10 @@ def test_what_is_avoided_plays_no_part_in_the_score_and_a_specific_path_beats_a_
     verdict = kgrl.fit(**options).check("p0", "helps", "p2")
     assert "team0" in passed_through([verdict]) and "firm" not in passed_through([verdict])
     closed = kgrl.fit(**options, avoid=["firm"])
-    _, reached = closed.model.rulebook.score_all(
-        closed.data.answer_graph, 0, torch.tensor([closed.data.entities.find("p0")])
+    reached = closed.model.rulebook.reached(
+        closed.data.answer_graph, torch.tensor([closed.data.entities.find("p0"), 0])
     )
-    assert [closed.data.entities.ids[n] for n in reached[0].nonzero()] == ["p1", "p2"]
+    assert {closed.data.entities.ids[n] for n in reached} == {"p1", "p2"}
 
 
 def test_reviews_overrule_the_data(write):

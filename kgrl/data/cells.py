@@ -35,9 +35,9 @@ class Column(Sequence[str]):
         kind = pa.large_string()
         arrays = (pa.array(list(block), kind) for block in blocks)
         try:
-            with ThreadPoolExecutor(1) as other_core:  # it numbers some blocks while the next are being read
+            with ThreadPoolExecutor(2) as others:  # they number some blocks while the next are being read
                 batches = iter(lambda: list(islice(arrays, _BATCH)), [])
-                parts = list(other_core.map(lambda some: pa.concat_arrays(some).dictionary_encode(), batches))
+                parts = list(others.map(lambda some: pa.concat_arrays(some).dictionary_encode(), batches))
         except (UnicodeError, pa.ArrowException) as error:
             raise UserError(f"A name is not text: {error}") from None
         coded = pa.chunked_array(parts, pa.dictionary(pa.int32(), kind)).unify_dictionaries().chunks

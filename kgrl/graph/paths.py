@@ -224,6 +224,22 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
 
 
 @kernel
+def reached_from(fans: Fans, trie: Trie, sources: Array, loops: bool = False) -> Array:
+    """Rows of a source, a sequence, and an entity that it leads to."""
+    reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
+    rows, end = np.empty((1024, 3), np.int64), 0
+    for source in sources:
+        follow(fans, trie, Start(source, -1, nothing), loops, reach)
+        while end + reach.ptr[-1] > len(rows):
+            rows = np.concatenate((rows, rows))
+        for node, sequence in enumerate(trie.sequence):
+            for entry in range(reach.ptr[node], reach.ptr[node + 1] if sequence >= 0 else 0):
+                rows[end, 0], rows[end, 1], rows[end, 2] = source, sequence, reach.entity[entry]
+                end += 1
+    return rows[:end]
+
+
+@kernel
 def trace(fans: Fans, trie: Trie, start: Start, reach: Reach, node: int, target: int) -> list[int]:
     """One path to a target that the node reached, as entities from the target back to the source.
 

@@ -76,7 +76,7 @@ def _search(fans: Fans, facts: Array, ptr: Array, hidden: Array, hops: int, most
         walks.entity[0], walks.entity[1], walks.parent[:2] = head, tail, -1
         used = join(fans, gone, walks, found, hops, budget) if head != tail else 2
         joined = found.size[0]
-        for side in range(2):
+        for side in range(2 if rivals else 0):
             used = find_rivals(fans, gone, walks, found, used, side, asked, min(hops, RIVAL_HOPS), budget // 4)
         kind[written], relations[written], entities[written], measures[written], crowds[written] = (
             STAYS,

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _ROW_BLOCK = 64
+_CONVOLVE = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def pad_rows(x: Tensor) -> Tensor:
@@ -19,10 +20,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` on `[rows, width]`.
 
     On a CPU, torch gives a matrix product to MKL and a convolution to oneDNN, which is twice as fast on AMD
-    cores. oneDNN builds a kernel for each shape that it meets, so rows are padded to a round number.
+    cores with AVX-512. With AVX2 it is no faster, and its gradient is slower. oneDNN builds a kernel for each shape
+    that it meets, so rows are padded to a round number.
     """
     rows = len(x)
-    if not x.is_cpu or rows * weight.numel() < 2**23:
+    if not (x.is_cpu and _CONVOLVE) or rows * weight.numel() < 2**23:
         return F.linear(x, weight, bias)
     # Channels last. On one thread, torch passes over oneDNN unless there are 16 images.
     image = pad_rows(x).view(16, -1, 1, x.shape[1]).permute(0, 3, 1, 2)

@@ -59,8 +59,7 @@ class LinkPredictor(FactChecker):
             scores = leave_out(graph, some, self.score_answers(some, graph))
             completions = []
             for query, row in zip(some, scores, strict=True):
-                best = row.argsort(descending=True, stable=True)
-                best = best[(row.isfinite() & (True if among is None else among.to(row.device)))[best]][:top]
+                best = _best(row if among is None else row.where(among.to(row.device), -torch.inf), top)
                 evidence = self.explain_answers(query, best, graph) if len(best) else ()
                 found = zip(best.tolist(), row.softmax(0)[best].tolist(), evidence, strict=True)
                 answers = [Answer.named(self.data, *answer) for answer in found]
@@ -118,3 +117,10 @@ class RuleLearner(LinkPredictor):
     def rules(self, relation: int | None = None, top: int | None = None) -> list[Rule]:
         """The rules of one relation or of all, strongest first, and at most `top` for each."""
         raise NotImplementedError
+
+
+def _best(scores: Tensor, top: int) -> Tensor:
+    """The places of the highest finite scores. Of equals, the first come first."""
+    bar = scores.topk(min(top, len(scores))).values[-1]
+    places = ((scores >= bar) & scores.isfinite()).nonzero()[:, 0]
+    return places[scores[places].argsort(descending=True, stable=True)[:top]]

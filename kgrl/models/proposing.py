@@ -2,14 +2,13 @@
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from kgrl.graph import Graph
 from kgrl.graph.joining import MAX_HOPS, Links
 from kgrl.graph.noise import permutation
-from kgrl.graph.paths import Array, Fans, Start, Trie, fans_of, follow, kernel, new_reach
+from kgrl.graph.paths import Trie, fans_of, reached_from
 from kgrl.graph.segments import ranks
 
 _FACTS, _PATHS, _TRIED, _KEPT = 200, 30, 40, 12  # facts that are joined, paths for each, and sequences
@@ -42,7 +41,7 @@ class Proposer:
         fans, trie = fans_of(graph), Trie.of(sequences)
         found = [(self.facts[:0], confidence[:0])]
         for some in heads.split(_HEADS) if len(sequences) else ():
-            head, sequence, tail = torch.from_numpy(_reached(fans, trie, some.numpy())).T
+            head, sequence, tail = torch.from_numpy(reached_from(fans, trie, some.numpy())).T
             pairs, pair = (head * entities + tail).unique(return_inverse=True)
             # Sequences are far from independent, so the best counts and the rest only break ties.
             best = torch.zeros(len(pairs)).scatter_reduce_(0, pair, confidence[sequence], "amax")
@@ -65,7 +64,7 @@ class Proposer:
             sequences = sequences[support.argsort(descending=True, stable=True)[:_TRIED]]
             heads = true[:, 0].unique()
             heads = heads[permutation(len(heads), 0, first=_HEADS)].numpy()
-            head, sequence, tail = torch.from_numpy(_reached(fans_of(self.graph), Trie.of(sequences), heads)).T
+            head, sequence, tail = torch.from_numpy(reached_from(fans_of(self.graph), Trie.of(sequences), heads)).T
             right = self.graph.contains(torch.stack([head, torch.full_like(head, relation), tail], 1))
             hits, guesses = (each.bincount(minlength=len(sequences)) for each in (sequence[right], sequence))
             confidence, order = (hits / (guesses + _DOUBT)).sort(descending=True, stable=True)
@@ -82,19 +81,3 @@ class Proposer:
     def _links(self) -> Links:
         edges = torch.arange(self.graph.num_edges)  # paths through hubs come last
         return Links.of(self.graph, edges, self.graph.degrees[self.graph.triples(edges)[:, ::2]].prod(1) ** -0.5)
-
-
-@kernel
-def _reached(fans: Fans, trie: Trie, sources: Array) -> Array:
-    """Rows of a source, a sequence, and an entity that it leads to."""
-    reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
-    rows, end = np.empty((1024, 3), np.int64), 0
-    for source in sources:
-        follow(fans, trie, Start(source, -1, nothing), False, reach)
-        while end + reach.ptr[-1] > len(rows):
-            rows = np.concatenate((rows, rows))
-        for node, sequence in enumerate(trie.sequence):
-            for entry in range(reach.ptr[node], reach.ptr[node + 1] if sequence >= 0 else 0):
-                rows[end, 0], rows[end, 1], rows[end, 2] = source, sequence, reach.entity[entry]
-                end += 1
-    return rows[:end]

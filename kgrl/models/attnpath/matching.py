@@ -98,15 +98,15 @@ def priors(rules: Rules, start: Start, entities: Array) -> Array:
 
 
 @kernel
-def score_all(rules: Rules, sources: Array) -> tuple[Array, Array]:
-    """[source, entity] scores, and whether any rule reaches each entity."""
+def score_all(rules: Rules, sources: Array) -> Array:
+    """[source, entity] scores."""
     fans, trie, loops, weights = rules
     reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
     prior = priors(rules, Start(-1, -1, nothing), np.arange(len(fans.ptr) - 1))
-    scores, pools = np.empty((len(sources), len(prior)), np.float32), np.zeros((len(sources), len(prior)), np.float32)
+    scores, pool = np.empty((len(sources), len(prior)), np.float32), np.zeros(len(prior), np.float32)
     votes = np.exp(weights[:, POOL])
     for row, source in enumerate(sources):
-        start, score, pool = Start(source, -1, nothing), scores[row], pools[row]
+        start, score = Start(source, -1, nothing), scores[row]
         follow(fans, trie, start, loops, reach)
         score[:] = prior
         score[source] = priors(rules, start, sources[row : row + 1])[0]
@@ -118,7 +118,8 @@ def score_all(rules: Rules, sources: Array) -> tuple[Array, Array]:
                     pool[reach.entity[entry]] += votes[rule] * chance(x)
         for entity in range(len(pool)):
             score[entity] += pool_rate(weights, pool[entity]) * pool[entity]
-    return scores, pools > 0
+            pool[entity] = 0
+    return scores
 
 
 @kernel

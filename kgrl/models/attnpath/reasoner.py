@@ -136,7 +136,7 @@ class Reasoner(RuleLearner):
 
         def score(rows: Tensor) -> Tensor:
             asked = int(queries[rows[0], 1])
-            return self.rulebook.score_all(self.view(graph, asked), asked, queries[rows, 0])[0]
+            return self.rulebook.score_all(self.view(graph, asked), asked, queries[rows, 0])
 
         scores, parts = torch.zeros(len(queries), graph.num_entities, device=_CPU), self._parts(queries)
         for rows, some in zip(parts, map_cores(score, parts), strict=True):
@@ -153,8 +153,8 @@ class Reasoner(RuleLearner):
         backward, relation = divmod(int(query[1]), graph.num_relations)
         if self.rulebook.chapters[relation].rivalry[backward] and graph.span(*query)[1]:
             return "The graph has an answer already, and this relation seldom has two. These are unlikely."
-        _, reached = self.rulebook.score_all(graph, int(query[1]), query[:1])
-        if (leave_out(graph, query[None], reached.float()) > 0).any():
+        reached = torch.zeros(1, graph.num_entities).index_fill_(1, self.rulebook.reached(graph, query), 1)
+        if (leave_out(graph, query[None], reached) > 0).any():
             return None
         return "No rule leads to a new answer. These are guesses, from the kinds of entity that the relation has."
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from kgrl.data.hiding import Hide, hidden_with
 from kgrl.graph import Graph
-from kgrl.graph.paths import Start, Trie, fans_of
+from kgrl.graph.paths import Start, Trie, fans_of, reached_from
 from kgrl.models.attnpath.found import reverse
 from kgrl.models.attnpath.matching import Pairs, Rules, find_path, score_all, score_pairs
 
@@ -53,10 +53,14 @@ class Rulebook(nn.Module):
     def write(self, chapters: dict[int, Chapter]) -> None:
         self.chapters, self._tries = chapters, {}
 
-    def score_all(self, graph: Graph, asked: int, sources: Tensor) -> tuple[Tensor, Tensor]:
-        """[source, entity] scores, and whether any rule reaches each entity."""
-        scores, reached = score_all(self._rules(graph, asked), sources.contiguous().numpy())
-        return torch.from_numpy(scores), torch.from_numpy(reached)
+    def score_all(self, graph: Graph, asked: int, sources: Tensor) -> Tensor:
+        """[source, entity] scores."""
+        return torch.from_numpy(score_all(self._rules(graph, asked), sources.contiguous().numpy()))
+
+    def reached(self, graph: Graph, query: Tensor) -> Tensor:
+        """The entities to which a rule leads, perhaps with repeats."""
+        fans, trie, loops, _ = self._rules(graph, int(query[1]))
+        return torch.from_numpy(reached_from(fans, trie, query[:1].contiguous().numpy(), loops)[:, 2])
 
     def match(self, graph: Graph, triples: Tensor, hide: Hide | None) -> Matches:
         """Score triples that have one relation, each without the links that `hide` names."""

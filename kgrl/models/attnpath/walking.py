@@ -90,7 +90,7 @@ def _choose(
     with torch.no_grad():
         # A number for each relation plus one for each walker, modulo 1, is uniform and independent along a row.
         kept = (torch.rand_like(logits[0]) + torch.rand_like(logits[:, :1])).frac_().ge_(dropout[:, None])
-        attempt = _draw(log_all.exp().mul_(kept).add_(_FLOOR), noise[:, 0])
+        attempt = _draw(logits.softmax(1).mul_(kept).add_(_FLOOR), noise[:, 0])
     cells = torch.cat([attempt.add(walker, alpha=stay), exits := valid.add(rows.row, alpha=stay)])
     log_attempt, log_exit = log_all.view(-1).index_select(0, cells).split([len(walker), len(exits)])  # one gradient
     log_valid = rows.log_softmax(log_exit)
