@@ -38,7 +38,7 @@ model:
   max_grad_norm: 1
 trainer:
   batch_size: 32
-  precision: bf16-mixed
+  precision: auto
   max_epochs: 17
   validate_every: 266
   patience: 5

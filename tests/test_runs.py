@@ -14,6 +14,7 @@ from kgrl.evidence import Unanswered
 from kgrl.models.debate.module import Debate
 from kgrl.runs.recipes import recipes
 from kgrl.runs.request import configure, parse_settings
+from kgrl.runs.trainer import build_trainer
 
 SMALL = {"model.width": 4, "model.block": 1, "model.rollouts": 2, "model.test_rollouts": 1}
 
@@ -139,3 +140,12 @@ def test_a_checkpoint_opens_as_a_plain_lightning_module(trained):
     model = Debate.load_from_checkpoint(trained.path / "checkpoints/best.ckpt", data=trained.data, weights_only=True)
     assert model.options == trained.model.options
     torch.testing.assert_close(model.cpu().state_dict(), trained.model.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("asked", "native", "used"),
+    [("auto", True, "bf16-mixed"), ("auto", False, "32-true"), ("bf16", False, "bf16-mixed")],
+)
+def test_auto_precision_is_bf16_only_where_the_cpu_has_it(asked, native, used, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": native})
+    assert build_trainer(configure(precision=asked, accelerator="cpu").trainer, logger=False).precision == used

@@ -36,7 +36,7 @@ def fit(
     ] = None,
     devices: Annotated[int | None, Option(help="Cards, or CPU processes, on each node.")] = None,
     num_nodes: Annotated[int | None, Option(help="Machines.")] = None,
-    precision: Annotated[str | None, Option(metavar="32|bf16", help="The precision of training.")] = None,
+    precision: Annotated[str | None, Option(metavar="32|bf16|auto", help="The precision of training.")] = None,
     max_epochs: Annotated[int | None, Option(help="Stop after this many passes over the data.")] = None,
     max_batches: Annotated[int | None, Option(help="Stop after this many batches.")] = None,
     max_time: Annotated[str | None, Option(metavar="SECONDS|HH:MM:SS", help="Stop after this long.")] = None,

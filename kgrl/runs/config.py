@@ -58,8 +58,9 @@ class TrainerOptions(Options):
     """Cards, or CPU processes, on each node. Under torchrun or srun, this and `num_nodes` are the launcher's."""
     num_nodes: PositiveInt = 1
     """Machines."""
-    precision: Literal["32-true", "bf16-mixed"] = "32-true"
-    """The precision of training. Facts are always scored in 32 bits."""
+    precision: Literal["32-true", "bf16-mixed", "auto"] = "32-true"
+    """The precision of training. `auto` is bf16 where the device has instructions for it, since it is very slow
+    elsewhere. Facts are always scored in 32 bits."""
     progress: bool = True
     """Show a progress bar on a terminal, and a line for each validation elsewhere."""
     loggers: tuple[LoggerOptions, ...] = ()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning.fabric import Fabric
@@ -51,6 +51,16 @@ def choose_accelerator(options: TrainerOptions) -> str:
     return accelerator
 
 
+def choose_precision(options: TrainerOptions) -> Literal["32-true", "bf16-mixed"]:
+    if options.precision != "auto":
+        return options.precision
+    if choose_accelerator(options) == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return "bf16-mixed" if native else "32-true"
+
+
 def join_devices(options: TrainerOptions) -> torch.device:
     """Start the other ranks, if need be, and give this one's device."""
     with quiet_lightning():
@@ -64,7 +74,7 @@ def build_trainer(
 ) -> Trainer:
     return Trainer(
         **_devices(options),
-        precision=options.precision,
+        precision=choose_precision(options),
         # A model may train one of its parts at a time, which leaves the others with no gradient.
         strategy=DDPStrategy(find_unused_parameters=True, gradient_as_bucket_view=True)
         if options.ranks > 1
