@@ -1,3 +1,4 @@
+import weakref
 from collections import Counter
 
 import pytest
@@ -21,6 +22,18 @@ def offered(environment, queries, nodes, noise):
 
 def nothing_hidden(graph, max_actions=None):
     return Environment(graph, torch.empty(0, 3).long(), torch.empty(0).long(), max_actions)
+
+
+def test_a_graph_without_some_facts_is_one_that_never_had_them():
+    facts = random_facts(60)
+    less, never = Graph(facts[5:], 12, 3).without(facts[:20]), Graph(facts[20:], 12, 3)
+    torch.testing.assert_close(less.index, never.index)
+
+
+def test_a_dropped_graph_is_freed_at_once():
+    """An audit makes one for each suspect, and cannot wait for the garbage collector."""
+    watched = weakref.ref(Graph(random_facts(60), 12, 3).to(torch.device("cpu")))
+    assert watched() is None
 
 
 def test_actions_are_staying_and_every_edge_in_both_directions():

@@ -49,22 +49,25 @@ class Graph:
         kinds: Tensor | None = None,
     ) -> None:
         self.num_entities, self.num_relations, self.stay = num_entities, num_relations, 2 * num_relations
-        index = facts if isinstance(facts, Index) else self._index(facts)
+        index = facts if isinstance(facts, Index) else self._index(self._keys(facts))
         self.keys, self.target, self.relation, self.ptr, self.fans, self.fan_ptr = index
         self.num_edges = len(self.keys) - 1
         self._marks, self.kinds, self.has_closed = (closed, kinds), kinds, bool(closed)
         self.closed = self.ptr.new_zeros(num_entities, dtype=torch.bool).index_fill_(
             0, self.ptr.new_tensor(closed), True
         )
-        self._copies = {self.keys.device: self}
+        self._copies: dict[torch.device, Graph] = {}
 
-    def _index(self, facts: Tensor) -> Index:
-        (head, relation, tail), entities = facts.unbind(1), self.num_entities
-        last = facts.new_tensor([entities * self.stay * entities])
+    def _keys(self, facts: Tensor) -> Tensor:
+        head, relation, tail = facts.unbind(1)
+        last = facts.new_tensor([self.num_entities * self.stay * self.num_entities])
         keys = torch.cat([self._key(head, relation, tail), self._key(tail, relation + self.num_relations, head), last])
-        keys = ordered(keys, distinct=True)
+        return ordered(keys, distinct=True)
+
+    def _index(self, keys: Tensor) -> Index:
+        entities = self.num_entities
         exits, target = divide(keys, entities)
-        ptr = torch.searchsorted(exits, torch.arange(entities + 1, device=facts.device) * self.stay)
+        ptr = torch.searchsorted(exits, torch.arange(entities + 1, device=keys.device) * self.stay)
         fans = F.pad(exits[1:] != exits[:-1], (1, 0), value=True).nonzero()[:, 0]
         relation = exits.sub_(quotients(exits, self.stay).mul_(self.stay))
         return Index(keys, target, relation, ptr, fans, torch.searchsorted(fans, ptr))
@@ -76,7 +79,10 @@ class Graph:
     def to(self, device: torch.device) -> "Graph":
         """The graph on a device. Each copy is made once."""
         device = torch.empty(0, device=device).device  # with its index
+        if device == self.keys.device:
+            return self
         if device not in self._copies:
+            self._copies[self.keys.device] = self  # only now: a graph in a cycle is not freed when it is dropped
             moved = self._copies[device] = copy(self)
             vars(moved).pop("targets", None)
             vars(moved).update({name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)})
@@ -85,6 +91,12 @@ class Graph:
     def with_facts(self, facts: Tensor) -> "Graph":
         """Other facts, among the same entities."""
         return Graph(facts, self.num_entities, self.num_relations, *self._marks)
+
+    def without(self, facts: Tensor) -> "Graph":
+        """Less some facts, which it need not hold."""
+        edges = self.find(torch.cat([facts, self.invert(facts)]))
+        kept = torch.ones_like(self.keys, dtype=torch.bool).index_fill_(0, edges[edges >= 0], False)
+        return Graph(self._index(self.keys[kept]), self.num_entities, self.num_relations, *self._marks)
 
     @property
     def facts(self) -> Tensor:

@@ -23,8 +23,7 @@ class Auditor:
         self.settled = graph.with_facts(torch.cat([reviews.facts, torch.tensor(data.scope.settled).long().view(-1, 3)]))
         self.stated = data.graph_of(*data.splits)  # with any splits that came apart, which are judged but not walked
         if len(reviews.facts):
-            kept = graph.facts[~graph.with_facts(reviews.facts).contains(graph.facts)]
-            graph = graph.with_facts(torch.cat([kept, reviews.true]))
+            graph = graph.with_facts(torch.cat([graph.without(reviews.facts).facts, reviews.true]))
         self.graph, self.proposer = graph, Proposer(graph)
 
     def doubts(self, top: int) -> list[tuple[Verdict, Verdict | None]]:
@@ -62,7 +61,7 @@ class Auditor:
     def _likelier(self, fact: Tensor) -> Verdict | None:
         if not self.graph.single_valued[relation := int(fact[1])]:
             return None
-        graph = self.graph.with_facts(self.proposer.facts[(self.proposer.facts != fact).any(1)])
+        graph = self.graph.without(fact[None])
         others, _ = self.proposer.propose(relation, fact[:1], graph)
         others = others[(others[:, 2] != fact[2]) & ~self.settled.contains(others)]
         ranked = sorted(self._check(others, graph), key=lambda each: -each.probability)

@@ -79,5 +79,6 @@ class Proposer:
 
     @cached_property
     def _links(self) -> Links:
-        edges = torch.arange(self.graph.num_edges)  # paths through hubs come last
-        return Links.of(self.graph, edges, self.graph.degrees[self.graph.triples(edges)[:, ::2]].prod(1) ** -0.5)
+        graph, degrees = self.graph, self.graph.degrees  # paths through hubs come last
+        scores = degrees[graph.sources[:-1]].mul_(degrees[graph.target[:-1]]) ** -0.5
+        return Links.of(graph, torch.arange(graph.num_edges), scores)
