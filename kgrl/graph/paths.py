@@ -224,7 +224,7 @@ def follow(fans: Fans, trie: Trie, start: Start, loops: bool, reach: Reach) -> N
 
 
 @kernel
-def reached_from(fans: Fans, trie: Trie, sources: Array, loops: bool = False) -> Array:
+def reached_from(fans: Fans, trie: Trie, sources: Array, loops: bool) -> Array:
     """Rows of a source, a sequence, and an entity that it leads to."""
     reach, nothing = new_reach(fans, trie), np.zeros(len(fans.inverse), np.bool_)
     rows, end = np.empty((1024, 3), np.int64), 0

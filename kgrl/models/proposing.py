@@ -41,7 +41,7 @@ class Proposer:
         fans, trie = fans_of(graph), Trie.of(sequences)
         found = [(self.facts[:0], confidence[:0])]
         for some in heads.split(_HEADS) if len(sequences) else ():
-            head, sequence, tail = torch.from_numpy(reached_from(fans, trie, some.numpy())).T
+            head, sequence, tail = torch.from_numpy(reached_from(fans, trie, some.numpy(), loops=False)).T
             pairs, pair = (head * entities + tail).unique(return_inverse=True)
             # Sequences are far from independent, so the best counts and the rest only break ties.
             best = torch.zeros(len(pairs)).scatter_reduce_(0, pair, confidence[sequence], "amax")
@@ -64,7 +64,8 @@ class Proposer:
             sequences = sequences[support.argsort(descending=True, stable=True)[:_TRIED]]
             heads = true[:, 0].unique()
             heads = heads[permutation(len(heads), 0, first=_HEADS)].numpy()
-            head, sequence, tail = torch.from_numpy(reached_from(fans_of(self.graph), Trie.of(sequences), heads)).T
+            reached = reached_from(fans_of(self.graph), Trie.of(sequences), heads, loops=False)
+            head, sequence, tail = torch.from_numpy(reached).T
             right = self.graph.contains(torch.stack([head, torch.full_like(head, relation), tail], 1))
             hits, guesses = (each.bincount(minlength=len(sequences)) for each in (sequence[right], sequence))
             confidence, order = (hits / (guesses + _DOUBT)).sort(descending=True, stable=True)
